@@ -1,0 +1,43 @@
+"""What dusknet raises, or warns, when its input is at fault."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class DusknetError(Exception):
+    """Bad input. The message is one line: where, what is wrong, and the remedy."""
+
+
+class DusknetWarning(UserWarning):
+    """Input that is usable but probably not what was meant."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DusknetWarning, stacklevel=2)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A clause that names the nearest known word, or nothing if none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f"; did you mean {nearest[0]}?" if nearest else ""
+
+
+@contextmanager
+def naming(path: object, action: str = "read") -> Iterator[None]:
+    """Turns the operating system's complaint about `path` into a DusknetError."""
+    try:
+        yield
+    except OSError as error:
+        raise DusknetError(f"{path}: cannot {action} it: {error.strerror or error}") from error
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Guards the imports that one of the package's extras provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        remedy = f'run pip install ".[{extra}]" in a checkout of dusknet'
+        raise DusknetError(f"this needs {error.name}, from dusknet[{extra}]: {remedy}") from error

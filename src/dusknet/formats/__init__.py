@@ -1,0 +1,1 @@
+"""Darknet's files: bytes to plain objects and back."""

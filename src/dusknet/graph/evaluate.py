@@ -1,0 +1,39 @@
+"""Runs a graph by its ops' NumPy meaning."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from dusknet.graph import ops
+from dusknet.graph.ops import Array
+from dusknet.graph.passes import Graph
+from dusknet.graph.tensor import Tensor, ancestry
+
+
+class Evaluator:
+    """Takes the arrays for inputs and parameters by name. Activations must have been expanded."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._outputs = list(graph)
+        self._order = ancestry(graph)
+        self._last_reader = {source: tensor for tensor in self._order for source in tensor.inputs}
+        self._last_reader.update((output, output) for output in graph)
+
+    def __call__(self, named: Mapping[str, Array]) -> list[Array]:
+        values: dict[Tensor, Array] = {}
+        # Overflow is part of some meanings (sigmoid); callers check the results that matter.
+        with np.errstate(all="ignore"):
+            for tensor in self._order:
+                if isinstance(tensor.op, ops.Input | ops.Parameter):
+                    values[tensor] = named[tensor.op.name]
+                    continue
+                values[tensor] = tensor.op.compute(*(values[source] for source in tensor.inputs))
+                for source in tensor.inputs:
+                    if self._last_reader[source] is tensor:
+                        values.pop(source, None)
+        return [values[output] for output in self._outputs]
+
+
+def value_of(tensor: Tensor) -> Array:
+    """The value of a tensor that depends on constants alone."""
+    return tensor.op.value if isinstance(tensor.op, ops.Constant) else Evaluator([tensor])({})[0]

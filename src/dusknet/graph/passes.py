@@ -1,0 +1,90 @@
+"""Passes: functions from a graph to an equivalent graph. A graph is the list of its outputs.
+
+Whatever no output needs is thereby not in the graph, so dead ops need no pass.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Mapping, Sequence
+
+from dusknet.graph import ops
+from dusknet.graph.activations import Activation
+from dusknet.graph.ops import Array
+from dusknet.graph.tensor import Tensor, ancestry, constant
+
+Graph = Sequence[Tensor]
+Rule = Callable[[Tensor], Tensor]
+
+
+def rewrite(graph: Graph, rule: Rule) -> list[Tensor]:
+    """Rebuilds the graph from its inputs on, putting `rule(tensor)` in the place of each tensor."""
+    rebuilt: dict[Tensor, Tensor] = {}
+    for old in ancestry(graph):
+        copy = Tensor(old.op, *(rebuilt[x] for x in old.inputs), shape=old.shape)
+        copy.layer = old.layer
+        rebuilt[old] = rule(copy)
+        attribute(rebuilt[old], old.layer)
+    return [rebuilt[output] for output in graph]
+
+
+def attribute(tensor: Tensor, layer: int | None) -> None:
+    """Counts the tensor, and those before it that belong to no layer yet, as the work of `layer`."""
+    pending = [] if layer is None else [tensor]
+    while pending:
+        tensor = pending.pop()
+        if tensor.layer is None:
+            tensor.layer = layer
+            pending += tensor.inputs
+
+
+def consumers(graph: Graph) -> dict[Tensor, list[Tensor]]:
+    readers = defaultdict(list)
+    for tensor in ancestry(graph):
+        for source in tensor.inputs:
+            readers[source].append(tensor)
+    return readers
+
+
+def bind(graph: Graph, parameters: Mapping[str, Array]) -> list[Tensor]:
+    """Makes the parameters constants. They are neither copied nor changed."""
+    return rewrite(graph, lambda x: constant(parameters[x.op.name]) if isinstance(x.op, ops.Parameter) else x)
+
+
+def expand_activations(graph: Graph, keep: Container[str] = ()) -> list[Tensor]:
+    def rule(x: Tensor) -> Tensor:
+        return x.op.formula(*x.inputs) if isinstance(x.op, Activation) and x.op.name not in keep else x
+
+    return rewrite(graph, rule)
+
+
+def fold_batch_norm(graph: Graph) -> list[Tensor]:
+    """Moves each batch norm into the convolution before it, or else makes it a multiply and an add."""
+
+    def rule(norm: Tensor) -> Tensor:
+        if norm.op != ops.BatchNorm(training=False):
+            return norm
+        x, scale, shift, mean, variance = norm.inputs
+        gain = scale / (variance + ops.NORM_EPSILON).sqrt()
+        # A convolution of an earlier layer may have other readers, and would be computed twice.
+        if isinstance(x.op, ops.Conv) and x.layer == norm.layer:
+            source, weight, bias = x.inputs
+            scaled = weight * gain.reshape(x.channels, 1, 1, 1)
+            return Tensor(x.op, source, scaled, (bias - mean) * gain + shift)
+        per_channel = (1, x.channels, 1, 1)
+        return x * gain.reshape(*per_channel) + (shift - mean * gain).reshape(*per_channel)
+
+    return rewrite(graph, rule)
+
+
+def fold_constants(graph: Graph) -> list[Tensor]:
+    """Computes now whatever depends on constants alone."""
+
+    def rule(x: Tensor) -> Tensor:
+        values = [source.op.value for source in x.inputs if isinstance(source.op, ops.Constant)]
+        return constant(x.op.compute(*values)) if values and len(values) == len(x.inputs) else x
+
+    return rewrite(graph, rule)
+
+
+def for_inference(graph: Graph, parameters: Mapping[str, Array], keep: Container[str] = ()) -> list[Tensor]:
+    """What every inference engine starts from. `keep` names the activations that it has primitives for."""
+    return expand_activations(fold_batch_norm(bind(graph, parameters)), keep)

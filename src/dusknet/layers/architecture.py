@@ -1,0 +1,118 @@
+"""A whole cfg: its layers, and the graph that they make at a given size."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dusknet.errors import DusknetError, suggestion
+from dusknet.formats.cfg import Section, read_cfg
+from dusknet.graph.ops import Shape, ShapeError
+from dusknet.graph.passes import attribute
+from dusknet.layers.base import LAYERS, Builder, Layer
+from dusknet.layers.head import Head
+from dusknet.layers.net import Net
+from dusknet.layers.options import OptionError, configure
+
+Size = tuple[int, int]
+"""Width and height."""
+
+
+class Architecture:
+    """Holds no weights, so one set of them serves every size and mode."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.net_section, *self.sections = read_cfg(path)
+        header = self.net_section.header
+        if self.net_section.kind not in (Net.kind, *Net.aliases):
+            raise header.error(f"a cfg starts with [net], not with {header.text}")
+        self.net = configure(Net, self.net_section, 0)
+        if not (self.net.width * self.net.height * self.net.channels or self.net.inputs):
+            raise header.error("[net] needs width, height and channels")
+        self.layers = [_layer(section, index) for index, section in enumerate(self.sections)]
+        if not any(layer.has_output for layer in self.layers):
+            raise header.error("the network has no layers; add some after [net]")
+
+    @property
+    def heads(self) -> dict[int, Head]:
+        return {index: layer for index, layer in enumerate(self.layers) if isinstance(layer, Head)}
+
+    def input_shape(self, size: Size | None = None) -> Shape:
+        """Channels, height and width."""
+        net = self.net
+        if not net.width * net.height * net.channels:
+            if size not in (None, (1, 1)):
+                raise DusknetError(f"{self.path}: the network takes vectors, so it has no size to set")
+            return (net.inputs, 1, 1)
+        width, height = size or (net.width, net.height)
+        if min(width, height) < 1:
+            raise DusknetError(f"size {width}x{height}: width and height must be 1 or more")
+        return (net.channels, height, width)
+
+    def choose(self, layers: Sequence[int] | None) -> tuple[int, ...]:
+        """Checks a choice of layers. The default is every head, or else the last layer with an output."""
+        count = len(self.layers)
+        if layers is None:
+            return tuple(self.heads) or (max(i for i in range(count) if self.layers[i].has_output),)
+        for index in layers:
+            if not -count <= index < count:
+                raise DusknetError(f"{self.path}: there is no layer {index}; they run from 0 to {count - 1}")
+            if not self.layers[index].has_output:
+                section = self.sections[index]
+                raise section.header.error(f"layer {index} is [{section.kind}], which has no output")
+        return tuple(int(index) % count for index in layers)
+
+    def build(
+        self, size: Size | None = None, *, training: bool = False, steps: int = 1, stateful: bool = False
+    ) -> Builder:
+        """Lowers every layer to ops. Recurrent state is an input if `stateful`, and else starts at zero."""
+        net = self._builder(self.input_shape(size), training, steps, stateful)
+        try:
+            _add_layers(net)
+        except OptionError as error:
+            section = self.sections[net.index]
+            line = section.options.get(error.key or "", section.header)
+            raise line.error(f"[{section.kind}] {error}") from None
+        except ShapeError as error:
+            section, (height, width) = self.sections[net.index], net.input.shape[2:]
+            remedy = self._sizes_near(width, height)
+            raise section.header.error(f"[{section.kind}] {error}{remedy}") from None
+        return net
+
+    def _builder(self, shape: Shape, training: bool = False, steps: int = 1, stateful: bool = False) -> Builder:
+        return Builder(
+            self.layers, self.sections, shape,
+            training=training, steps=steps, stateful=stateful, time_steps=self.net.time_steps,
+        )  # fmt: skip
+
+    def _sizes_near(self, width: int, height: int) -> str:
+        """Advice: the round sizes on either side that work, at the finest multiple that has any."""
+        for multiple in (2**power for power in range(1, 9)):
+            below = tuple(max(multiple, side // multiple * multiple) for side in (width, height))
+            above = tuple(-(-side // multiple) * multiple for side in (width, height))
+            sizes = dict.fromkeys((below, above))
+            if all(self._works_at(*size) for size in sizes):
+                nearest = " or ".join(f"{w}x{h}" for w, h in sizes)
+                return f" at input size {width}x{height}; use {nearest}"
+        return "; check the sizes of the layers that it takes"
+
+    def _works_at(self, width: int, height: int) -> bool:
+        try:
+            _add_layers(self._builder((self.net.channels or self.net.inputs, height, width)))
+        except (OptionError, ShapeError):
+            return False
+        return True
+
+
+def _layer(section: Section, index: int) -> Layer:
+    if section.kind not in LAYERS:
+        raise section.header.error(f"unknown section [{section.kind}]{suggestion(section.kind, LAYERS)}")
+    return configure(LAYERS[section.kind], section, index)
+
+
+def _add_layers(net: Builder) -> None:
+    x = net.input
+    x.layer = 0
+    for index, layer in enumerate(net.layers):
+        x = layer.build(x, net)
+        attribute(x, index)
+        net.outputs.append(x)

@@ -1,0 +1,92 @@
+"""What the detection heads share: the way from a head's output to boxes and scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from dusknet.graph.ops import BATCH, Array, Shape
+from dusknet.graph.tensor import Tensor, concat
+from dusknet.layers.base import Layer
+from dusknet.layers.options import Count, OptionError
+
+
+class Decoded(NamedTuple):
+    boxes: Tensor
+    """Centre x, centre y, width and height, relative to the network's input."""
+    objectness: Tensor
+    scores: Tensor
+
+
+def fields(rows: Tensor, start: int, stop: int | None = None, step: int = 1) -> Tensor:
+    """Some of each row's values."""
+    return rows.slice(len(rows.shape) - 1, start, stop or rows.shape[-1], step)
+
+
+@dataclass(frozen=True)
+class Head(Layer):
+    """A layer whose output is a row of numbers for each anchor of each cell of a grid."""
+
+    classes: Count = 20
+    num: Count = 1
+
+    training: ClassVar[Mapping[str, Any]] = {"max": 200, "jitter": 0.2, "resize": 1.0, "random": 0.0}
+    objectness_field: ClassVar[int] = 4
+    """Box values come before it, and classes after."""
+
+    @property
+    def gated(self) -> bool:
+        """Whether a row counts only if its objectness passes the threshold."""
+        return True
+
+    @property
+    def nms_exponent(self) -> float | None:
+        """The power of the distance between centres that NMS takes off the IoU, if any."""
+        return None
+
+    def rows(self, output: Tensor) -> Tensor:
+        """The output as (batch, cells, anchors, fields). NumPy makes this a view."""
+        _, channels, height, width = output.shape
+        length = self.objectness_field + 1 + self.classes
+        return output.reshape(BATCH, channels // length, length, height * width).transpose(0, 3, 1, 2)
+
+    def priors(self, output: Shape, network: Shape) -> Array:
+        """For each of `rows`: its cell's corner and size, and its anchor's size, relative to the input."""
+        raise NotImplementedError
+
+    def decode(self, rows: Tensor, priors: Tensor) -> Decoded:
+        """The one formula for boxes and scores. It works along the last axis, on any choice of rows."""
+        raise NotImplementedError
+
+    def check_channels(self, x: Tensor, anchors: int) -> None:
+        extra = self.objectness_field + 1
+        needed = anchors * (extra + self.classes)
+        if x.channels != needed:
+            raise OptionError(
+                f"classes={self.classes} needs filters={needed} in the layer before, not {x.channels} "
+                f"({anchors} anchors x (classes + {extra}))",
+                "classes",
+            )
+
+    def anchor_sizes(self, anchors: tuple[float, ...] | None) -> Array:
+        if anchors is None:
+            return np.full((self.num, 2), 0.5)
+        if len(anchors) < 2 * self.num:
+            raise OptionError(f"num={self.num} needs {2 * self.num} anchor values, not {len(anchors)}", "anchors")
+        return np.reshape(anchors[: 2 * self.num], (self.num, 2))
+
+
+def grid_priors(height: int, width: int, anchors: Array) -> Array:
+    priors = np.empty((height, width, len(anchors), 6), np.float32)
+    priors[..., 0] = np.arange(width)[:, None] / width
+    priors[..., 1] = np.arange(height)[:, None, None] / height
+    priors[..., 2:4] = 1 / width, 1 / height
+    priors[..., 4:6] = anchors
+    return priors.reshape(height * width, len(anchors), 6)
+
+
+def place(offset: Tensor, growth: Tensor, priors: Tensor) -> Tensor:
+    """Boxes, from their centres' offsets within the cell and their sizes as multiples of the anchor."""
+    centre = fields(priors, 0, 2) + offset * fields(priors, 2, 4)
+    return concat([centre, growth * fields(priors, 4, 6)], len(centre.shape) - 1)

@@ -1,0 +1,46 @@
+"""Probabilities over a tree of classes (Redmon and Farhadi, "YOLO9000")."""
+
+import itertools
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from dusknet.formats.tree import read_tree
+from dusknet.graph.ops import BATCH, ShapeError
+from dusknet.graph.tensor import Tensor, concat
+
+
+class Hierarchy:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.parents = read_tree(path)
+
+    def softmax(self, x: Tensor) -> Tensor:
+        """A softmax over each run of siblings, along the last axis."""
+        classes = x.shape[-1]
+        if classes != len(self.parents):
+            raise ShapeError(f"the tree {self.path} has {len(self.parents)} classes, not {classes}")
+        rows = x.size // classes
+        flat = x.reshape(BATCH, rows, classes)
+        # Runs of one length share one softmax: thousands of runs become some dozens of ops.
+        members = defaultdict(list)
+        for _, run in itertools.groupby(range(classes), self.parents.__getitem__):
+            siblings = list(run)
+            members[len(siblings)] += siblings
+        parts = []
+        for length, indices in members.items():
+            runs = flat.gather(2, np.array(indices)).reshape(BATCH, rows, len(indices) // length, length)
+            parts.append(runs.softmax(3).reshape(BATCH, rows, len(indices)))
+        order = np.argsort(np.concatenate(list(members.values())))
+        return concat(parts, 2).gather(2, order).reshape(*x.shape)
+
+    def absolute(self, x: Tensor) -> Tensor:
+        """Multiplies conditional probabilities down from the roots, along the last axis."""
+        axis = len(x.shape) - 1
+        # A made-up root of probability 1 goes first. Each round doubles the ancestors taken in.
+        above = np.array([0, *(parent + 1 for parent in self.parents)])
+        product = x.pad((1, 0)) + np.eye(1, len(above))[0]
+        while above.any():
+            product, above = product * product.gather(axis, above), above[above]
+        return product.slice(axis, 1, len(above))

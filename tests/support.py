@@ -1,0 +1,66 @@
+"""What several test files share: the recorded cases, the optional shared files, and the oracle."""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dusknet.errors import DusknetWarning
+from dusknet.graph.evaluate import Evaluator
+from dusknet.graph.passes import expand_activations
+from dusknet.layers.architecture import Architecture
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT / "tests" / "reference"
+SHARED = ROOT.parent / "shared"
+CASES = json.loads((REFERENCE / "index.json").read_text())
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the models and pictures in ../shared")
+
+
+class Case:
+    """One small network, with what the C program computed for it."""
+
+    def __init__(self, name):
+        self.folder = REFERENCE / name
+        self.cfg, self.weights = self.folder / "net.cfg", self.folder / "net.weights"
+        self.settings = CASES[name]
+        self.arrays = dict(np.load(self.folder / "case.npz"))
+        self.input = self.arrays["input"]
+        self.layers = sorted(int(key[4:]) for key in self.arrays if key.startswith("out_"))
+
+    def check(self, outputs, layers=None):
+        for index, output in zip(self.layers if layers is None else layers, outputs, strict=True):
+            expected = self.arrays[f"out_{index}"]
+            if expected.shape[2:] != (1, 1):
+                assert output.shape == expected.shape
+            assert_close(output.reshape(expected.shape), expected, what=f"layer {index}")
+
+
+def assert_close(got, expected, tolerance=1e-4, what=""):
+    """The error is measured against the largest expected value."""
+    got, expected = np.asarray(got), np.asarray(expected)
+    assert got.shape == expected.shape, what
+    error = np.abs(got - expected).max(initial=0) / (np.abs(expected).max(initial=0) or 1)
+    assert error <= tolerance, f"{what}: error {error:.1e}"
+
+
+def architecture(cfg):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DusknetWarning)
+        return Architecture(Path(cfg))
+
+
+def meaning(graph, named):
+    """A graph's outputs by the ops' NumPy meaning, in float64."""
+    return Evaluator(expand_activations(graph))({name: a.astype(np.float64) for name, a in named.items()})
+
+
+def write_cfg(folder, body, width=9, height=7, channels=3, net=""):
+    """Writes a cfg whose sections and options are given as words: "[maxpool] size=2"."""
+    path = Path(folder) / "net.cfg"
+    words = f"[net] width={width} height={height} channels={channels} {net} {body}".split()
+    path.write_text("\n".join(words) + "\n")
+    return path
