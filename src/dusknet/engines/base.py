@@ -1,0 +1,33 @@
+"""What a Model asks of an engine."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from dusknet.errors import DusknetError
+from dusknet.graph.ops import Array
+from dusknet.graph.passes import Graph
+
+Runnable = Callable[[Mapping[str, Array]], list[Array]]
+"""From the graph's inputs, by name and of the right shapes, to new arrays for its outputs."""
+
+
+class Engine(Protocol):
+    def compile(self, graph: Graph) -> Runnable: ...
+
+
+class NotFiniteError(DusknetError):
+    def __init__(self, in_input: bool) -> None:
+        super().__init__(in_input)
+
+    def __str__(self) -> str:
+        if self.args[0]:
+            return "the input holds NaN or infinity; give values from 0 to 1"
+        return "the network's output holds NaN or infinity; check that the weights belong to this cfg"
+
+
+class Timing(NamedTuple):
+    """Of kernels that run as one."""
+
+    layers: list[int]
+    kernels: list[str]
+    seconds: float

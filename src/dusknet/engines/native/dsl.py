@@ -1,0 +1,357 @@
+"""A small language for kernels: running Python code with these values writes LLVM IR.
+
+    for i in loop(count):              # a loop in the generated code; `range` would unroll it
+        (y + 8 * i).store((x + 8 * i).load(8) * 2 + 1)
+
+Memory is reached only through pointers that derive from the function's arguments.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from llvmlite import ir
+
+from dusknet.engines.native.target import Target
+
+I8, I32, I64, F32 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType()
+POINTER, VOID = ir.PointerType(), ir.VoidType()
+SIGNATURE = ir.FunctionType(I64, [POINTER, POINTER])
+"""Of every generated function."""
+
+Index: TypeAlias = "Int | int"
+Number: TypeAlias = "Vec | float"
+
+_writing: ContextVar[tuple[ir.IRBuilder, Target]] = ContextVar("writing")
+
+
+def code() -> Any:
+    """The IR builder of the function that is being written."""
+    return _writing.get()[0]
+
+
+def target() -> Target:
+    return _writing.get()[1]
+
+
+def write_function(name: str, machine: Target, body: Callable[[Words, Words], Index | None]) -> str:
+    """The IR of a module with one function."""
+    module = ir.Module(name)
+    module.triple = machine.triple
+    function = ir.Function(module, SIGNATURE, name)
+    # Inline stack probes spare a call into Windows' runtime. llvmlite has no setter for such attributes.
+    for attribute in ("nounwind", '"probe-stack"="inline-asm"', '"min-legal-vector-width"="512"'):
+        set.add(function.attributes, attribute)
+    token = _writing.set((ir.IRBuilder(function.append_basic_block()), machine))
+    try:
+        result = body(*map(Words, function.args))
+        code().ret(integer(0 if result is None else result))
+    finally:
+        _writing.reset(token)
+    return str(module)
+
+
+def intrinsic(name: str, result: Any, *arguments: Any) -> Any:
+    module = code().module
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return code().call(module.globals.get(name) or ir.Function(module, signature, name), arguments)
+
+
+def integer(index: Index) -> Any:
+    return index.value if isinstance(index, Int) else I64(int(index))
+
+
+class Value:
+    """Something that exists only when the generated code runs."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __bool__(self) -> bool:
+        raise TypeError("this value is unknown while the kernel is generated; use when() or select()")
+
+
+class Bool(Value):
+    """A condition, or one for each lane."""
+
+    def __and__(self, other: Bool) -> Bool:
+        return Bool(code().and_(self.value, other.value))
+
+    def __invert__(self) -> Bool:
+        return Bool(code().not_(self.value))
+
+
+class Int(Value):
+    """A signed 64-bit integer. Division is for values that are not negative."""
+
+    def __add__(self, other: Index) -> Int:
+        return self if isinstance(other, int) and other == 0 else Int(code().add(self.value, integer(other)))
+
+    def __sub__(self, other: Index) -> Int:
+        return Int(code().sub(self.value, integer(other)))
+
+    def __rsub__(self, other: int) -> Int:
+        return Int(code().sub(integer(other), self.value))
+
+    def __mul__(self, other: Index) -> Int:
+        return self if isinstance(other, int) and other == 1 else Int(code().mul(self.value, integer(other)))
+
+    def __floordiv__(self, other: Index) -> Int:
+        return Int(code().udiv(self.value, integer(other)))
+
+    def __mod__(self, other: Index) -> Int:
+        return Int(code().urem(self.value, integer(other)))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def compare(self, relation: str, other: Index) -> Bool:
+        return Bool(code().icmp_signed(relation, self.value, integer(other)))
+
+    def __lt__(self, other: Index) -> Bool:
+        return self.compare("<", other)
+
+    def __gt__(self, other: Index) -> Bool:
+        return self.compare(">", other)
+
+    def __ge__(self, other: Index) -> Bool:
+        return self.compare(">=", other)
+
+    def within(self, stop: Index) -> Bool:
+        """0 <= self < stop"""
+        return Bool(code().icmp_unsigned("<", self.value, integer(stop)))
+
+    def minimum(self, other: Index) -> Int:
+        return select(self < other, self, Int(integer(other)))
+
+    def maximum(self, other: Index) -> Int:
+        return select(self > other, self, Int(integer(other)))
+
+
+def known(number: int) -> Int:
+    return Int(I64(number))
+
+
+class Vec(Value):
+    """A vector of float32. A multiply and the add that takes it become one instruction."""
+
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)
+    def of(number: float, lanes: int) -> Vec:
+        return Vec(ir.VectorType(F32, lanes)(float(number)))
+
+    @property
+    def lanes(self) -> int:
+        return int(self.value.type.count)
+
+    def like(self, other: Number) -> Vec:
+        return other if isinstance(other, Vec) else Vec.of(other, self.lanes)
+
+    def _apply(self, instruction: str, other: Number) -> Vec:
+        return Vec(getattr(code(), instruction)(self.value, self.like(other).value, flags=["contract"]))
+
+    def __add__(self, other: Number) -> Vec:
+        return self._apply("fadd", other)
+
+    def __sub__(self, other: Number) -> Vec:
+        return self._apply("fsub", other)
+
+    def __mul__(self, other: Number) -> Vec:
+        return self._apply("fmul", other)
+
+    def __truediv__(self, other: Number) -> Vec:
+        return self._apply("fdiv", other)
+
+    def __rsub__(self, other: float) -> Vec:
+        return self.like(other) - self
+
+    def __rtruediv__(self, other: float) -> Vec:
+        return self.like(other) / self
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __gt__(self, other: Number) -> Bool:
+        return Bool(code().fcmp_ordered(">", self.value, self.like(other).value))
+
+    def __lt__(self, other: Number) -> Bool:
+        return Bool(code().fcmp_ordered("<", self.value, self.like(other).value))
+
+    def is_nan(self) -> Bool:
+        return Bool(code().fcmp_unordered("uno", self.value, self.value))
+
+    def maximum(self, other: Number) -> Vec:
+        """A NaN in `self` comes through, here and in `minimum`."""
+        if target().is_arm:
+            return self.call("maximum", self.like(other))
+        return select(self < other, self.like(other), self)
+
+    def minimum(self, other: Number) -> Vec:
+        if target().is_arm:
+            return self.call("minimum", self.like(other))
+        return select(self > other, self.like(other), self)
+
+    def call(self, function: str, *others: Vec) -> Vec:
+        """One of LLVM's vector intrinsics."""
+        values = (vector.value for vector in (self, *others))
+        return Vec(intrinsic(f"llvm.{function}.v{self.lanes}f32", self.value.type, *values))
+
+    def pick(self, lanes: Sequence[int], second: Vec | None = None) -> Vec:
+        """The listed lanes. Those of `second` are numbered after this vector's."""
+        mask = ir.VectorType(I32, len(lanes))(list(lanes))
+        return Vec(code().shuffle_vector(self.value, (self if second is None else second).value, mask))
+
+    def any_nan(self) -> Bool:
+        bits = code().bitcast(self.is_nan().value, ir.IntType(self.lanes))
+        return Bool(code().icmp_unsigned("!=", bits, bits.type(0)))
+
+
+def lanes_below(count: Int, lanes: int) -> Bool:
+    """True in the first `count` lanes."""
+    limit = code().insert_element(ir.VectorType(F32, 1)(None), code().sitofp(count.value, F32), I32(0))
+    return Vec(ir.VectorType(F32, lanes)(list(range(lanes)))) < Vec(limit).pick([0] * lanes)
+
+
+V = TypeVar("V", bound=Value)
+
+
+def select(condition: Bool, then: V, otherwise: V) -> V:
+    return type(then)(code().select(condition.value, then.value, otherwise.value))
+
+
+class Ptr(Value):
+    """The address of a float. Adding n moves n floats on."""
+
+    def __add__(self, offset: Index) -> Ptr:
+        if isinstance(offset, int) and offset == 0:
+            return self
+        return Ptr(code().gep(self.value, [integer(offset)], source_etype=F32))
+
+    def load(self, lanes: int) -> Vec:
+        return Vec(code().load(self.value, typ=ir.VectorType(F32, lanes), align=4))
+
+    def splat(self, lanes: int) -> Vec:
+        """One float, in every lane."""
+        return self.load(1).pick([0] * lanes)
+
+    def store(self, vector: Vec) -> None:
+        code().store(vector.value, self.value, align=4)
+
+    def load_int(self) -> Int:
+        """An int32 that lies in the place of a float."""
+        return Int(code().sext(code().load(self.value, typ=I32), I64))
+
+    def load_bytes(self, offset: Index, count: int) -> Vec:
+        """Unsigned bytes, `offset` bytes on, as floats."""
+        address = code().gep(self.value, [integer(offset)], source_etype=I8)
+        raw = code().load(address, typ=ir.VectorType(I8, count), align=1)
+        return Vec(code().sitofp(code().zext(raw, ir.VectorType(I32, count)), ir.VectorType(F32, count)))
+
+    def prefetch(self) -> None:
+        """Starts to bring the line into the level 2 cache. Any address is harmless."""
+        intrinsic("llvm.prefetch.p0", VOID, self.value, I32(0), I32(2), I32(1))
+
+
+class Words(Value):
+    """The address of 64-bit words, each an integer or a pointer."""
+
+    def __add__(self, offset: Index) -> Words:
+        return Words(code().gep(self.value, [integer(offset)], source_etype=I64))
+
+    def __getitem__(self, index: Index) -> Int:
+        return Int(code().load((self + index).value, typ=I64))
+
+    def floats(self, index: Index) -> Ptr:
+        return Ptr(code().load((self + index).value, typ=POINTER))
+
+    def words(self, index: Index) -> Words:
+        return Words(self.floats(index).value)
+
+    def load_atomic(self) -> Int:
+        return Int(code().load_atomic(self.value, "seq_cst", 8, typ=I64))
+
+    def add_atomic(self, amount: Index) -> Int:
+        """Gives the value from before."""
+        return Int(code().atomic_rmw("add", self.value, integer(amount), "seq_cst"))
+
+    def store_atomic(self, value: Index) -> None:
+        code().atomic_rmw("xchg", self.value, integer(value), "seq_cst")
+
+    def call(self, first: Words, second: Words) -> None:
+        """Calls the generated function whose address is this word."""
+        function = code().load(self.value, typ=SIGNATURE.as_pointer())
+        code().call(function, [first.value, second.value])
+
+
+def _reserve(kind: Any, count: int | None = None) -> Any:
+    here = code().block
+    code().position_at_start(code().function.entry_basic_block)
+    slot = code().alloca(kind, count)
+    code().position_at_end(here)
+    slot.type = POINTER
+    return slot
+
+
+def stack(floats: int) -> Ptr:
+    """Uninitialised room on the stack."""
+    slot = _reserve(F32, floats)
+    slot.align = 64
+    return Ptr(slot)
+
+
+class Var(Generic[V]):
+    """A value that changes in a loop. It lives in a register."""
+
+    def __init__(self, initial: V) -> None:
+        self._initial = initial
+        self._slot = _reserve(initial.value.type)
+        self.value = initial
+
+    @property
+    def value(self) -> V:
+        return type(self._initial)(code().load(self._slot, typ=self._initial.value.type))
+
+    @value.setter
+    def value(self, new: V) -> None:
+        code().store(new.value, self._slot)
+
+
+@contextmanager
+def when(condition: Bool) -> Iterator[None]:
+    with code().if_then(condition.value):
+        yield
+
+
+@contextmanager
+def while_(condition: Callable[[], Bool]) -> Iterator[None]:
+    test, body, after = (code().append_basic_block() for _ in range(3))
+    code().branch(test)
+    code().position_at_end(test)
+    code().cbranch(condition().value, body, after)
+    code().position_at_end(body)
+    yield
+    code().branch(test)
+    code().position_at_end(after)
+
+
+def loop(first: Index, second: Index | None = None, step: int = 1) -> Iterator[Int]:
+    """Like `range`, but the body is generated once and repeats when the kernel runs."""
+    start, stop = (0, first) if second is None else (first, second)
+    if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
+        yield from map(known, range(start, stop, step))
+        return
+    counter = Var(Int(integer(start)))
+    body, after = code().append_basic_block(), code().append_basic_block()
+    code().cbranch((counter.value < stop).value, body, after)
+    code().position_at_end(body)
+    index = counter.value
+    yield index
+    counter.value = following = index + step
+    code().cbranch((following < stop).value, body, after)
+    code().position_at_end(after)

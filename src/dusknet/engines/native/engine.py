@@ -1,0 +1,114 @@
+"""The native engine as a Model sees it: graphs in, arrays out, from any thread or process."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from weakref import WeakKeyDictionary, WeakSet
+
+import numpy as np
+
+from dusknet.engines.base import NotFiniteError, Timing
+from dusknet.engines.native.memory import INPUT_FLAG, OUTPUT_FLAG
+from dusknet.engines.native.plan import Plan, Step
+from dusknet.engines.native.planner import plan
+from dusknet.engines.native.program import Program, Workspace
+from dusknet.engines.native.target import Target, host
+from dusknet.engines.native.threads import Pool
+from dusknet.graph.ops import Array
+from dusknet.graph.passes import Graph, for_inference
+
+
+class _Crew:
+    """Some threads, with memory for each program that they have run."""
+
+    def __init__(self, threads: int) -> None:
+        self.pool = Pool(threads)
+        self._workspaces: WeakKeyDictionary[Program, Workspace] = WeakKeyDictionary()
+
+    def workspace(self, program: Program) -> Workspace:
+        if program not in self._workspaces:
+            self._workspaces[program] = Workspace(program, self.pool.threads)
+        return self._workspaces[program]
+
+
+class NativeEngine:
+    def __init__(self, parameters: Mapping[str, Array], threads: int, target: Target | None = None) -> None:
+        self.parameters, self.threads, self.target = parameters, threads, target or host()
+        self._forget_threads()
+        _engines.add(self)
+
+    def _forget_threads(self) -> None:
+        self._lock = threading.Lock()
+        self._crew: _Crew | None = None
+        self._local = threading.local()
+
+    def compile(self, graph: Graph) -> "NativeNetwork":
+        return NativeNetwork(self, graph)
+
+    def program(self, plan: Plan) -> Program:
+        return Program(plan, self.target, self.threads)
+
+    def work_alone(self) -> None:
+        """From now on the calling thread runs by itself, side by side with others, instead of taking turns."""
+        self._local.crew = _Crew(1)
+
+    @contextmanager
+    def turn(self, program: Program) -> Iterator[tuple[Workspace, Pool]]:
+        if crew := getattr(self._local, "crew", None):
+            yield crew.workspace(program), crew.pool
+            return
+        with self._lock:
+            crew = self._crew = self._crew or _Crew(self.threads)
+            yield crew.workspace(program), crew.pool
+
+
+_engines: WeakSet[NativeEngine] = WeakSet()
+
+
+def _after_fork() -> None:
+    """A child has none of its parent's threads, and may have a lock that one of them held."""
+    for engine in _engines:
+        engine._forget_threads()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+class NativeNetwork:
+    """A graph, compiled for one sample at a time."""
+
+    def __init__(self, engine: NativeEngine, graph: Graph) -> None:
+        self._engine = engine
+        self._shapes = [output.shape[1:] for output in graph]
+        steps, self._inputs = plan(for_inference(graph, engine.parameters), engine.target, engine.threads)
+        self.program = engine.program(steps)
+
+    def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
+        batch = len(inputs["input"])
+        arguments = self._arguments(inputs, batch)
+        with self._engine.turn(self.program) as (workspace, pool):
+            for sample in range(batch):
+                workspace.run(pool, [argument[sample] for argument in arguments])
+                if workspace.flags[INPUT_FLAG] or workspace.flags[OUTPUT_FLAG]:
+                    raise NotFiniteError(in_input=bool(workspace.flags[INPUT_FLAG]))
+        return arguments[len(self._inputs) :]
+
+    def profile(self, inputs: Mapping[str, Array]) -> list[Timing]:
+        """Runs the first sample a stage at a time."""
+        arguments, timings = self._arguments(inputs, 1), []
+        with self._engine.turn(self.program) as (workspace, pool):
+            workspace.start(arguments)
+            for index, stage in enumerate(self.program.schedule.stages):
+                start = time.perf_counter()
+                workspace.run_stages(pool, index, index + 1)
+                seconds = time.perf_counter() - start
+                labels = [step.kernel.label if isinstance(step, Step) else "numpy" for step in stage.steps]
+                timings.append(Timing([step.layer or 0 for step in stage.steps], labels, seconds))
+        return timings
+
+    def _arguments(self, inputs: Mapping[str, Array], batch: int) -> list[Array]:
+        given = [np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs]
+        return [*given, *(np.empty((batch, *shape), np.float32) for shape in self._shapes)]

@@ -1,0 +1,96 @@
+"""Sorts a graph's ops into the groups that one kernel each computes."""
+
+from enum import Enum, auto
+
+from dusknet.graph import ops
+from dusknet.graph.ops import BATCH, Window
+from dusknet.graph.passes import Graph, consumers, rewrite
+from dusknet.graph.tensor import Tensor, ancestry
+
+
+class Kind(Enum):
+    GIVEN = auto()  # an input, or a constant that stands for every sample
+    VIEW = auto()  # some channels of another map
+    JOIN = auto()  # maps side by side in one buffer
+    FORMULA = auto()
+    KERNEL = auto()
+    LOOKUP = auto()  # a rearrangement with no simpler description
+    NUMPY = auto()
+
+
+def kind_of(tensor: Tensor) -> Kind:
+    op, rank = tensor.op, len(tensor.shape)
+    is_map = rank <= 4 and tensor.shape[0] == BATCH
+    match op:
+        case ops.Input() | ops.Repeat():
+            return Kind.GIVEN
+        case ops.Slice(axis=1, step=1) if is_map:
+            return Kind.VIEW
+        case ops.Concat(axis=1) if is_map:
+            return Kind.JOIN
+        case ops.Pad(margins) if is_map and not any(map(any, margins[2:])):
+            return Kind.JOIN
+        case ops.Pad(((0, 0), (0, 0), _, _)) | ops.Upsample():
+            return Kind.KERNEL
+        case ops.Slice(axis=2 | 3) if is_map and rank == 4:
+            return Kind.KERNEL
+        case ops.Movement():
+            return Kind.LOOKUP
+        case ops.Elementwise() if is_map:
+            return Kind.FORMULA
+        case ops.Conv() | ops.MaxPool() | ops.DepthMax() | ops.Reduce() if is_map:
+            return Kind.KERNEL
+    return Kind.NUMPY
+
+
+def split_for_kernels(graph: Graph) -> list[Tensor]:
+    """Splits the ops that are cheaper as two."""
+
+    def rule(x: Tensor) -> Tensor:
+        match x.op:
+            case ops.MaxPool(rows, columns) if min(rows.size, columns.size) > 3:
+                down = Tensor(ops.MaxPool(rows, Window(1)), *x.inputs)
+                return Tensor(ops.MaxPool(Window(1), columns), down)
+            case ops.Pad((_, channels, rows, columns)):
+                return x.inputs[0].pad(rows, columns).pad(channels, (0, 0), (0, 0))
+        return x
+
+    return rewrite(graph, rule)
+
+
+class Group:
+    """At most one op that needs a kernel of its own, and the elementwise ops that follow it."""
+
+    def __init__(self, result: Tensor) -> None:
+        self.result = result
+        self.root: Tensor | None = None
+        self.formula: list[Tensor] = []
+
+    def add(self, tensor: Tensor) -> None:
+        if kind_of(tensor) is Kind.FORMULA:
+            self.formula.insert(0, tensor)
+        else:
+            self.root = tensor
+
+    def can_take(self, tensor: Tensor) -> bool:
+        starts_it = self.root is None and kind_of(tensor) in (Kind.KERNEL, Kind.LOOKUP)
+        return tensor.shape == self.result.shape and (starts_it or kind_of(tensor) is Kind.FORMULA)
+
+
+def fuse(graph: Graph) -> list[Group]:
+    """The groups, in the order of their running. Only a group's result goes to memory."""
+    readers, outputs = consumers(graph), set(graph)
+    group_of: dict[Tensor, Group] = {}
+    groups = []
+    for tensor in reversed(ancestry(graph)):
+        if not tensor.varies:
+            continue
+        reader_kinds = {kind_of(reader) for reader in readers[tensor]} if tensor not in outputs else set()
+        if kind_of(tensor) is Kind.LOOKUP and reader_kinds == {Kind.LOOKUP}:
+            continue  # a chain of lookups is one lookup
+        homes = {group_of[reader] for reader in readers[tensor]} if reader_kinds == {Kind.FORMULA} else set()
+        if len(homes) != 1 or not (group := homes.pop()).can_take(tensor):
+            groups.append(group := Group(tensor))
+        group.add(tensor)
+        group_of[tensor] = group
+    return groups[::-1]

@@ -1,0 +1,164 @@
+"""What every kernel has: maps in memory, a part of the work to do, and a formula for its results."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dusknet.engines.native import vector_math
+from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, Words
+
+Part = tuple[int, int, int, int]
+"""One call's share of the work: a range of positions, then a range of channels, in the kernel's own units."""
+
+SCRATCH, ARENA, FLAGS = range(3)
+"""The first memory regions: the thread's own, that of the maps, and that for reports to the caller."""
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return ceil_div(number, multiple) * multiple
+
+
+class Layout(NamedTuple):
+    """One sample's map, channels last. Kernels write whole vectors, so lanes past `channels` hold junk."""
+
+    channels: int
+    height: int
+    width: int
+    lanes: int
+    stride: int
+    """Floats from one pixel to the next; more than `padded` where the map is a slice of another."""
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    @property
+    def padded(self) -> int:
+        return round_up(self.channels, self.lanes)
+
+    @property
+    def vectors(self) -> int:
+        return ceil_div(self.channels, self.lanes)
+
+
+class Term(NamedTuple):
+    """A step of a formula: "result", "operand" or "number", or else a function of earlier terms."""
+
+    function: str
+    arguments: tuple[int, ...] = ()
+    number: float = 0
+
+
+class Output(NamedTuple):
+    """Where a kernel's results go, and the elementwise formula that they pass through on the way."""
+
+    layout: Layout
+    formula: tuple[Term, ...] = (Term("result"),)
+    operands: tuple[Layout, ...] = ()
+
+
+class Call:
+    """A kernel's arguments. They lie in a record: the part, then a (region, offset) pair for each operand."""
+
+    def __init__(self, record: Words, regions: Words) -> None:
+        self.first, self.last, self.first_channel, self.last_channel = (record[i] for i in range(4))
+        self.scratch = regions.floats(SCRATCH)
+        self._next, self._regions = record + 4, regions
+
+    def operand(self) -> Ptr:
+        pair, self._next = self._next, self._next + 2
+        return self._regions.floats(pair[0]) + pair[1]
+
+    def operands(self, count: int) -> list[Ptr]:
+        return [self.operand() for _ in range(count)]
+
+
+class Writer:
+    """Applies an Output's formula and stores the value. It takes the call's next operands."""
+
+    def __init__(self, output: Output, call: Call) -> None:
+        self._output = output
+        self._destination, *self._operands = call.operands(1 + len(output.operands))
+
+    def write(self, result: Vec | None, pixel: Int, channel: Index, step: int = 0) -> None:
+        """Writes the pixel `step` after `pixel`. Constant steps make for simple addresses."""
+        layout = self._output.layout
+        values: list[Vec] = []
+        for function, arguments, number in self._output.formula:
+            if function == "result":
+                assert result is not None
+                values.append(result)
+            elif function == "number":
+                values.append(Vec.of(number, layout.lanes))
+            elif function == "operand":
+                values.append(self._read(arguments[0], pixel, channel, step))
+            elif function == "power":
+                values.append(vector_math.power(values[arguments[0]], number))
+            else:
+                values.append(vector_math.FUNCTIONS[function](*(values[i] for i in arguments)))
+        (self._destination + (pixel * layout.stride + channel) + step * layout.stride).store(values[-1])
+
+    def _read(self, index: int, pixel: Int, channel: Index, step: int) -> Vec:
+        """An operand, broadcast along the axes on which it has size 1."""
+        own, whole, address = self._output.operands[index], self._output.layout, self._operands[index]
+        if own.channels > 1:
+            address += channel
+        if own.pixels == whole.pixels:
+            address = address + pixel * own.stride + step * own.stride
+        elif own.height > 1:
+            address += (pixel + step) // whole.width * own.stride
+        elif own.width > 1:
+            address += (pixel + step) % whole.width * own.stride
+        return address.load(whole.lanes) if own.channels > 1 else address.splat(whole.lanes)
+
+
+class Kernel:
+    @property
+    def scratch(self) -> int:
+        """Floats that it needs of the thread's own memory."""
+        return 0
+
+    @property
+    def label(self) -> str:
+        return type(self).__name__.lower()
+
+    def generate(self, record: Words, regions: Words) -> None:
+        self.emit(Call(record, regions))
+
+    def emit(self, call: Call) -> None:
+        raise NotImplementedError
+
+    def parts(self, threads: int) -> list[Part]:
+        raise NotImplementedError
+
+
+TASK_CYCLES = 10_000
+"""Less work than this is not worth handing to another thread."""
+
+
+def task_count(cycles: float, threads: int) -> int:
+    """Several tasks for each thread, so that one that is held up delays little."""
+    count = min(int(cycles / TASK_CYCLES), 8 * threads)
+    return 1 if threads == 1 or count < 1 else round_up(count, threads)
+
+
+def divide(total: int, pieces: int, multiple: int = 1) -> list[tuple[int, int]]:
+    """At most `pieces` nearly equal ranges, which start on multiples of `multiple`."""
+    units = ceil_div(total, multiple)
+    pieces = max(1, min(pieces, units))
+    cuts = [min(total, units * i // pieces * multiple) for i in range(pieces + 1)]
+    return list(zip(cuts, cuts[1:], strict=False))  # noqa: RUF007
+
+
+def grid(positions: Sequence[tuple[int, int]], channels: Sequence[tuple[int, int]]) -> list[Part]:
+    return [(*some_positions, *some_channels) for some_positions in positions for some_channels in channels]
+
+
+def by_rows(layout: Layout, cycles_per_vector: float, threads: int) -> list[Part]:
+    """Parts of whole rows, and of some channels too where rows are too few."""
+    count = task_count(layout.pixels * layout.vectors * cycles_per_vector, threads)
+    rows = divide(layout.height, count)
+    return grid(rows, divide(layout.padded, count // len(rows), max(layout.lanes, 16)))

@@ -1,0 +1,130 @@
+"""Convolution as it is defined: 1x1, grouped, dilated, and whatever Winograd's method does not pay for."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dusknet.engines.native.dsl import Index, Int, Ptr, loop
+from dusknet.engines.native.kernels.base import (
+    Call, Kernel, Layout, Output, Part, Writer, ceil_div, divide, grid, task_count,
+)  # fmt: skip
+from dusknet.engines.native.kernels.product import Blocks, Sums, Tile
+from dusknet.graph.ops import Array, Window
+
+_UNROLLED_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Direct(Kernel):
+    """The source already has its padding. Parts count pixels and blocks of filters."""
+
+    output: Output
+    source: Layout
+    rows: Window
+    columns: Window
+    groups: int
+    tile: Tile
+    cache: int
+
+    @property
+    def label(self) -> str:
+        return f"direct {self.columns.size}x{self.rows.size}"
+
+    @property
+    def blocks(self) -> Blocks:
+        return Blocks(self.output.layout, self.tile.vectors)
+
+    @property
+    def depth(self) -> int:
+        """Channels that a block reads: those of every group that it has filters of."""
+        per_group, blocks = self.output.layout.channels // self.groups, self.blocks
+        starts = (blocks.start(block) for block in range(blocks.number if self.groups > 1 else 1))
+        touched = max(ceil_div(start % per_group + blocks.width, per_group) for start in starts)
+        return min(touched, self.groups) * (self.source.channels // self.groups)
+
+    @property
+    def panel(self) -> int:
+        """Floats of weights in a block."""
+        return self.rows.size * self.columns.size * self.depth * self.blocks.width
+
+    @property
+    def cycles(self) -> float:
+        strips = ceil_div(self.output.layout.pixels, self.tile.rows)
+        finish = 10 + self.tile.rows * self.tile.vectors
+        return strips * self.blocks.number * (self.panel / self.blocks.width * self.tile.cycles + finish)
+
+    def first_input(self, first_filter: Index) -> Index:
+        group = first_filter // (self.output.layout.channels // self.groups)
+        first, latest = group * (self.source.channels // self.groups), self.source.channels - self.depth
+        return min(first, latest) if isinstance(first, int) else first.minimum(latest)
+
+    def pack(self, weight: Array, bias: Array) -> list[Array]:
+        """The weights as [block, row, column, channel, filter], and the biases."""
+        blocks, packed = self.blocks, self.blocks.split(weight)
+        if self.groups > 1:  # each filter's weights go where its group lies, among zeros
+            filters, per_group = weight.shape[:2]
+            own_inputs = blocks.split(np.arange(filters) // (filters // self.groups) * per_group)
+            spread = np.zeros((blocks.number, self.depth, *packed.shape[2:]), np.float32)
+            for block, inputs in enumerate(own_inputs):
+                channels = inputs - self.first_input(blocks.start(block)) + np.arange(per_group)[:, None]
+                spread[block, channels, :, :, np.arange(blocks.width)] = packed[block].transpose(0, 3, 1, 2)
+            packed = spread
+        return [packed.transpose(0, 2, 3, 1, 4), blocks.split(bias)]
+
+    def parts(self, threads: int) -> list[Part]:
+        """Each part's weights fit the cache, where they stay while its pixels pass by."""
+        pixels, blocks = self.output.layout.pixels, self.blocks.number
+        count = task_count(self.cycles, threads)
+        strips = pixels // self.tile.rows
+        slices = max(ceil_div(blocks, max(1, self.cache // 3 // self.panel)), count // max(1, strips // 4))
+        filters = divide(blocks, slices)
+        # Pixels that do not fill a strip join the last part, which is thus never shorter than a strip.
+        *others, (start, _) = divide(strips * self.tile.rows, ceil_div(count, len(filters)), self.tile.rows)
+        positions = [*others, (start, pixels)]
+        if self.panel * blocks > pixels * self.source.channels:  # threads share the smaller of the two
+            return [(*p, *f) for f in filters for p in positions]
+        return grid(positions, filters)
+
+    def emit(self, call: Call) -> None:
+        source, weights, biases = call.operands(3)
+        writer, blocks, lanes = Writer(self.output, call), self.blocks, self.output.layout.lanes
+        for position in loop(call.first, call.last, self.tile.rows):
+            pixel = position.minimum(call.last - self.tile.rows)  # the last strip overlaps the one before
+            corners = self._corners(source, pixel)
+            for block in loop(call.first_channel, call.last_channel):
+                bias, channel = biases + block * blocks.width, blocks.start(block)
+                starts = [(bias + v * lanes).load(lanes) for v in range(self.tile.vectors)]
+                sums = Sums(self.tile, lambda _, v, starts=starts: starts[v])
+                first = self.first_input(channel) if self.groups > 1 else 0
+                self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel)
+                for row, vector, total in sums:
+                    writer.write(total, pixel, channel + vector * lanes, row)
+
+    def _corners(self, source: Ptr, pixel: Int) -> list[Ptr]:
+        """Where the window starts for each pixel of a strip."""
+        width, stride = self.output.layout.width, self.source.stride
+        down, across = self.rows.stride * self.source.width * stride, self.columns.stride * stride
+
+        def corner(pixel: Int) -> Ptr:
+            return source + (pixel // width * down + pixel % width * across)
+
+        if down == width * across or width % self.tile.rows == 0:  # evenly spaced: one address serves all
+            first = source + pixel * across if down == width * across else corner(pixel)
+            return [first + row * across for row in range(self.tile.rows)]
+        return [corner(pixel + row) for row in range(self.tile.rows)]
+
+    def _convolve(self, sums: Sums, corners: list[Ptr], weights: Ptr) -> None:
+        depth, width, size = self.depth, self.blocks.width, self.columns.size
+        across = self.columns.dilation * self.source.stride
+        down = self.rows.dilation * self.source.width * self.source.stride
+        # A thin source has too few channels for a loop, so a whole row of the window is written out.
+        channels = depth if depth <= _UNROLLED_STEPS else math.gcd(depth, 4)
+        columns = size if size * depth <= _UNROLLED_STEPS else 1
+        offsets = [column * across + channel for column in range(columns) for channel in range(channels)]
+        for i in loop(self.rows.size):
+            for j in loop(0, size, columns):
+                for k in loop(0, depth, channels):
+                    at = i * down + j * across + k
+                    panel = weights + ((i * size + j) * depth + k) * width
+                    sums.add_products([corner + at for corner in corners], offsets, panel)

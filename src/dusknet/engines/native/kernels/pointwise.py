@@ -1,0 +1,171 @@
+"""Kernels that work out each output vector on its own: formulas, rearrangements and reductions."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, known, lanes_below, loop, select
+from dusknet.engines.native.kernels.base import Call, Kernel, Layout, Output, Part, Writer, by_rows
+from dusknet.engines.native.vector_math import across_lanes
+
+
+@dataclass(frozen=True)
+class Pointwise(Kernel):
+    """The output's formula and nothing else. Subclasses give it a result to start from."""
+
+    output: Output
+
+    sources = 0
+
+    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec | None:
+        return None
+
+    @property
+    def reads(self) -> float:
+        """Loads for one result."""
+        return 1
+
+    def emit(self, call: Call) -> None:
+        layout = self.output.layout
+        sources, writer = call.operands(self.sources), Writer(self.output, call)
+        for y in loop(call.first, call.last):
+            for x in loop(layout.width):
+                for channel in loop(call.first_channel, call.last_channel, layout.lanes):
+                    writer.write(self.result(sources, y, x, channel), y * layout.width + x, channel)
+
+    def parts(self, threads: int) -> list[Part]:
+        return by_rows(self.output.layout, 2 * self.reads + len(self.output.formula), threads)
+
+
+class Axis(NamedTuple):
+    """Output position i reads the source at start + i * step // repeat, which is zero if outside."""
+
+    start: int = 0
+    step: int = 1
+    repeat: int = 1
+
+    def source(self, position: Int) -> Int:
+        return position * self.step // self.repeat + self.start
+
+    def stays_within(self, count: int, length: int) -> bool:
+        return self.start >= 0 and (count - 1) * self.step // self.repeat + self.start < length
+
+
+@dataclass(frozen=True)
+class Resample(Pointwise):
+    """Whole pixels moved about: upsampling, cropping, striding and padding."""
+
+    source: Layout
+    rows: Axis
+    columns: Axis
+
+    sources = 1
+
+    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec:
+        source, output = self.source, self.output.layout
+        y, x = self.rows.source(y), self.columns.source(x)
+        address = sources[0] + (y * source.width + x) * source.stride
+        if self.rows.stays_within(output.height, source.height) and self.columns.stays_within(output.width, source.width):
+            return (address + channel).load(output.lanes)
+        inside = y.within(source.height) & x.within(source.width)
+        value = (select(inside, address, sources[0]) + channel).load(output.lanes)
+        return select(inside, value, value.like(0))
+
+
+@dataclass(frozen=True)
+class Lookup(Pointwise):
+    """Any rearrangement at all. A table has, for each output, 1 + its offset in the source, or 0 for a zero."""
+
+    pads: bool
+
+    sources = 2
+
+    @property
+    def reads(self) -> float:
+        return self.output.layout.lanes
+
+    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec:
+        (source, table), layout = sources, self.output.layout
+        entries = table + ((y * layout.width + x) * layout.padded + channel)
+        vectors = [self._element(source, (entries + lane).load_int()) for lane in range(layout.lanes)]
+        while len(vectors) > 1:
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [low.pick(range(2 * low.lanes), high) for low, high in pairs]
+        return vectors[0]
+
+    def _element(self, source: Ptr, entry: Int) -> Vec:
+        if not self.pads:
+            return (source + (entry - 1)).load(1)
+        return select(entry > 0, (source + (entry - 1).maximum(0)).load(1), Vec.of(0, 1))
+
+
+_COMBINE: dict[str, tuple[Callable[[Vec, Vec], Vec], float]] = {
+    "sum": (operator.add, 0),
+    "max": (Vec.maximum, -math.inf),
+}
+
+
+@dataclass(frozen=True)
+class Reduction(Pointwise):
+    """Sums, or takes the largest, along the axes on which the output is smaller than the source."""
+
+    source: Layout
+    function: str
+
+    sources = 1
+
+    @property
+    def reads(self) -> float:
+        output = self.output.layout
+        return self.source.pixels * self.source.vectors / (output.pixels * output.vectors)
+
+    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec:
+        source, output = self.source, self.output.layout
+        combine, neutral = _COMBINE[self.function]
+        across_channels = output.channels < source.channels
+        total = Var(Vec.of(neutral, source.lanes))
+        # A subtotal for each row keeps long sums accurate, and lets rows overlap in the processor.
+        for i in loop(source.height // output.height):
+            subtotal = Var(Vec.of(neutral, source.lanes))
+            for j in loop(source.width // output.width):
+                pixel = sources[0] + ((y + i) * source.width + x + j) * source.stride
+                value = self._all_channels(pixel) if across_channels else (pixel + channel).load(source.lanes)
+                subtotal.value = combine(subtotal.value, value)
+            total.value = combine(total.value, subtotal.value)
+        return across_lanes(total.value, combine).pick([0] * output.lanes) if across_channels else total.value
+
+    def _all_channels(self, pixel: Ptr) -> Vec:
+        combine, neutral = _COMBINE[self.function]
+        lanes = self.source.lanes
+        last = self.source.padded - lanes
+        real = lanes_below(known(self.source.channels - last), lanes)
+        total = Var(select(real, (pixel + last).load(lanes), Vec.of(neutral, lanes)))
+        for channel in loop(0, last, lanes):
+            total.value = combine(total.value, (pixel + channel).load(lanes))
+        return total.value
+
+
+@dataclass(frozen=True)
+class DepthMax(Pointwise):
+    source: Layout
+
+    sources = 1
+
+    @property
+    def reads(self) -> float:
+        return self.source.channels / self.output.layout.channels
+
+    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec:
+        source, lanes, period = self.source, self.output.layout.lanes, self.output.layout.channels
+        pixel = sources[0] + (y * source.width + x) * source.stride
+        whole_periods = source.channels // period * period
+        best = Var((pixel + channel).load(lanes))
+        for start in loop(period, whole_periods, period):
+            best.value = best.value.maximum((pixel + channel + start).load(lanes))
+        if whole_periods < source.channels:
+            start = channel + whole_periods
+            value = (pixel + start.minimum(source.channels - 1)).load(lanes)
+            best.value = select(lanes_below(source.channels - start, lanes), best.value.maximum(value), best.value)
+        return best.value

@@ -1,0 +1,90 @@
+"""The matrix product at the heart of every dense convolution, a tile of registers at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dusknet.engines.native.dsl import Index, Ptr, Var, Vec
+from dusknet.engines.native.kernels.base import Layout, ceil_div
+from dusknet.engines.native.target import Target
+from dusknet.graph.ops import Array
+
+
+class Tile(NamedTuple):
+    """Sums that stay in registers: some rows (pixels) by some vectors of filters."""
+
+    rows: int
+    vectors: int
+
+    @property
+    def cycles(self) -> float:
+        """For one step of the product: two multiply-adds or two loads a cycle, and sums ready after four."""
+        multiplies, loads = self.rows * self.vectors, self.rows + self.vectors
+        return max(multiplies / 2, loads / 2, 4.5) + loads / 16
+
+    def strips_cycles(self, rows: int) -> float:
+        """For one step over `rows` rows, with a shorter tile for those left over."""
+        whole, rest = divmod(rows, self.rows)
+        return whole * self.cycles + (self._replace(rows=rest).cycles if rest else 0)
+
+
+def tiles(target: Target, rows: int, vectors: int) -> Iterator[Tile]:
+    """The tiles worth trying. Besides the sums, registers hold a step's weights and one input."""
+    for width in range(1, min(vectors, 4 if rows > 2 else 8) + 1):
+        tallest = min(rows, 12, (target.registers - 1 - width) // width, 24 // width)
+        for height in range(tallest, max(0, tallest - 3), -1):
+            yield Tile(height, width)
+
+
+class Sums:
+    def __init__(self, tile: Tile, start: Callable[[int, int], Vec]) -> None:
+        self._sums = [[Var(start(r, v)) for v in range(tile.vectors)] for r in range(tile.rows)]
+        self._lanes = self._sums[0][0].value.lanes
+
+    def add_products(self, rows: Sequence[Ptr], offsets: Sequence[int], weights: Ptr) -> None:
+        """For each offset in turn: each row's input there, times the next vectors of weights."""
+        lanes, vectors = self._lanes, len(self._sums[0])
+        sums = [[total.value for total in totals] for totals in self._sums]
+        for step, offset in enumerate(offsets):
+            filters = [(weights + (step * vectors + v) * lanes).load(lanes) for v in range(vectors)]
+            for r, row in enumerate(rows):
+                value = (row + offset).splat(lanes)
+                sums[r] = [value * weight + total for weight, total in zip(filters, sums[r], strict=True)]
+        for r, v in np.ndindex(len(rows), vectors):
+            self._sums[r][v].value = sums[r][v]
+
+    def add_stored(self, earlier: Ptr, stride: int) -> None:
+        for r, v, total in self:
+            self._sums[r][v].value = total + (earlier + (r * stride + v * self._lanes)).load(self._lanes)
+
+    def __iter__(self) -> Iterator[tuple[int, int, Vec]]:
+        for r, totals in enumerate(self._sums):
+            for v, total in enumerate(totals):
+                yield r, v, total.value
+
+
+class Blocks(NamedTuple):
+    """The filters, in blocks of a tile's width. The last block overlaps the one before rather than overhang."""
+
+    layout: Layout
+    vectors: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.layout.lanes
+
+    @property
+    def number(self) -> int:
+        return ceil_div(self.layout.padded, self.width)
+
+    def start(self, block: Index) -> Index:
+        first, latest = block * self.width, self.layout.padded - self.width
+        return min(first, latest) if isinstance(first, int) else first.minimum(latest)
+
+    def split(self, array: Array) -> Array:
+        """From [filter, ...] to [block, ..., filter of the block]."""
+        if len(array) % self.width or len(array) < self.layout.padded:
+            filters = [self.start(block) + np.arange(self.width) for block in range(self.number)]
+            array = array.take(np.ravel(filters), 0, mode="clip")
+        return np.moveaxis(array.reshape(self.number, self.width, *array.shape[1:]), 1, -1)

@@ -1,0 +1,96 @@
+"""Where things lie: in numbered regions, whose addresses are known only when a program runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dusknet.engines.native.kernels.base import ARENA, FLAGS, Layout, round_up
+from dusknet.engines.native.target import LINE
+from dusknet.graph.ops import Array
+
+INPUT_FLAG, OUTPUT_FLAG = 0, 1
+"""Offsets among the flags. Kernels set them at a value that is not finite."""
+
+_BLOCK = 8 << 20
+"""Floats. Blocks this large get huge pages, and cost nothing until they are touched."""
+
+
+class Buffer:
+    """Floats in a region. Those in the arena get their offset once every step is known."""
+
+    def __init__(self, size: int, region: int = ARENA, offset: int = 0) -> None:
+        self.size = round_up(size, LINE) + LINE  # a vector read at the last channel may overhang
+        self.region = region
+        self.offset = offset
+
+
+class Address(NamedTuple):
+    buffer: Buffer
+    offset: int = 0
+
+
+class View(NamedTuple):
+    address: Address
+    layout: Layout
+
+    def channels(self, start: int, count: int, lanes: int) -> "View":
+        address = Address(self.address.buffer, self.address.offset + start)
+        return View(address, self.layout._replace(channels=count, lanes=lanes))
+
+    def array(self, region: Array) -> Array:
+        """The map in `region`, as a writable (channels, pixels) view."""
+        start, layout = self.address.buffer.offset + self.address.offset, self.layout
+        return np.ndarray((layout.channels, layout.pixels), np.float32, region, 4 * start, (4, 4 * layout.stride))
+
+
+def allocate(floats: int) -> Array:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(floats + LINE, np.float32)
+    start = -memory.ctypes.data % (4 * LINE) // 4
+    return memory[start : start + floats]
+
+
+class Regions:
+    """Past the first few, each holds constants, or is an array of the caller's."""
+
+    def __init__(self) -> None:
+        self.count = FLAGS + 1
+        self.constants: dict[int, Array] = {}
+        self._block = self._used = 0
+
+    def external(self) -> Address:
+        self.count += 1
+        return Address(Buffer(0, self.count - 1))
+
+    def constant(self, array: Array) -> Address:
+        """Copies the array in, in C order. Integers become int32."""
+        buffer = Buffer(array.size, self._block, self._used)
+        if not self.constants or self._used + buffer.size > len(self.constants[self._block]):
+            buffer.region, buffer.offset = self.external().buffer.region, 0
+            self.constants[buffer.region] = allocate(max(buffer.size, _BLOCK))
+        self._block, self._used = buffer.region, buffer.offset + buffer.size
+        room = self.constants[buffer.region][buffer.offset :][: array.size]
+        room.view(np.int32 if array.dtype.kind == "i" else np.float32).reshape(array.shape)[...] = array
+        return Address(buffer)
+
+
+def pack(uses: Sequence[Sequence[Buffer]], start: int) -> int:
+    """Gives offsets to the buffers that each step uses, so that those done with make room. Returns the end."""
+    last_use = {buffer: step for step, buffers in enumerate(uses) for buffer in buffers}
+    live: list[Buffer] = []
+    end = start
+    for step, buffers in enumerate(uses):
+        for buffer in buffers:
+            if buffer in live:
+                continue
+            # The lowest gap that fits, since low addresses were used last and are still in the cache.
+            buffer.offset = start
+            for other in sorted(live, key=lambda other: other.offset):
+                if buffer.offset + buffer.size <= other.offset:
+                    break
+                buffer.offset = other.offset + other.size
+            live.append(buffer)
+            end = max(end, buffer.offset + buffer.size)
+        live = [buffer for buffer in live if last_use[buffer] > step]
+    return end

@@ -1,0 +1,72 @@
+"""A compiled plan, and the memory in which one run of it works."""
+
+import itertools
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+
+from dusknet.engines.native.compiler import address_of
+from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH
+from dusknet.engines.native.memory import allocate
+from dusknet.engines.native.plan import NumpyStep, Plan
+from dusknet.engines.native.runtime import WORDS_PER_LINE
+from dusknet.engines.native.schedule import Schedule
+from dusknet.engines.native.target import Target
+from dusknet.engines.native.threads import Pool
+from dusknet.graph.ops import Array
+
+
+class Program:
+    """Never changes once made, so any number of workspaces can run it at once."""
+
+    def __init__(self, plan: Plan, target: Target, threads: int) -> None:
+        self.plan = plan
+        self.schedule = Schedule(plan.steps, threads)
+        self.table = self.schedule.table(lambda kernel: address_of(kernel, target))
+        stages = self.schedule.stages
+        rare = [i for i, stage in enumerate(stages) if isinstance(stage.steps[0], NumpyStep)]
+        cuts = sorted({0, len(stages), *rare, *(i + 1 for i in rare)})
+        self.stretches = list(itertools.pairwise(cuts))
+
+
+class Workspace:
+    def __init__(self, program: Program, threads: int) -> None:
+        self._program = weakref.proxy(program)  # a workspace is dropped with its program
+        schedule, regions = program.schedule, program.plan.regions
+        self.flags = allocate(2)
+        self.memory = {ARENA: allocate(schedule.arena), FLAGS: self.flags, **regions.constants}
+        self.scratch = [allocate(schedule.scratch) for _ in range(threads)]
+        self._counters = allocate(2 * len(schedule.stages) * (threads + 1) * WORDS_PER_LINE)
+        self._addresses = np.zeros((threads, regions.count), np.int64)
+        self._addresses[:, SCRATCH] = [scratch.ctypes.data for scratch in self.scratch]
+        for region, memory in self.memory.items():
+            self._addresses[:, region] = memory.ctypes.data
+        self._argument_regions = [address.buffer.region for address in program.plan.arguments]
+        tables = (program.table, self._counters, self._addresses)
+        self._job = (*(table.ctypes.data for table in tables), regions.count)
+
+    def run(self, pool: Pool, arguments: Sequence[Array]) -> None:
+        self.start(arguments)
+        for first, last in self._program.stretches:
+            self.run_stages(pool, first, last)
+
+    def start(self, arguments: Sequence[Array]) -> None:
+        """The arguments must be contiguous, of the planned sizes, and kept alive until the run ends."""
+        for region, argument in zip(self._argument_regions, arguments, strict=True):
+            self._addresses[:, region] = argument.ctypes.data
+        self._counters.fill(0)
+        self.flags.fill(0)
+
+    def run_stages(self, pool: Pool, first: int, last: int) -> None:
+        step = self._program.schedule.stages[first].steps[0]
+        if not isinstance(step, NumpyStep):
+            pool.run((*self._job, first, last))
+            return
+        inputs = [
+            x[0].array(self.memory[x[0].address.buffer.region]).reshape(x[1]) if isinstance(x, tuple) else x
+            for x in step.inputs
+        ]
+        destination = step.output.array(self.memory[ARENA])
+        with np.errstate(all="ignore"):
+            destination[...] = step.op.compute(*inputs).reshape(destination.shape)

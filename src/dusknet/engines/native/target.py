@@ -1,0 +1,80 @@
+"""The machine that kernels are generated for."""
+
+import functools
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+_CPUS = Path("/sys/devices/system/cpu")
+_CGROUP = Path("/sys/fs/cgroup")
+
+LINE = 16
+"""Floats in a cache line."""
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+    lanes: int
+    """Floats in a vector register."""
+    registers: int
+    cache: int = 512 * 1024 // 4
+    """Floats in one core's level 2 cache."""
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def name(self) -> str:
+        return {16: "AVX-512", 8: "AVX2", 4: "NEON" if self.is_arm else "128-bit"}[self.lanes]
+
+    def lanes_for(self, channels: int) -> int:
+        """Thin maps take narrower vectors, which saves memory and loses no arithmetic."""
+        return min(self.lanes, max(4, 1 << (channels - 1).bit_length()))
+
+
+@functools.cache
+def host() -> Target:
+    triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot list them on every system; the CPU's name then implies them
+        features = llvm.FeatureMap()
+    target = Target(triple, cpu, features.flatten(), lanes=4, registers=16)
+    with suppress(OSError, ValueError):
+        kilobytes = int((_CPUS / "cpu0/cache/index2/size").read_text().strip().removesuffix("K"))
+        target = target._replace(cache=min(max(kilobytes, 256), 2048) * 1024 // 4)
+    if features.get("avx512f"):
+        return target._replace(lanes=16, registers=32)
+    if features.get("avx2"):
+        return target._replace(lanes=8)
+    return target._replace(registers=32) if target.is_arm else target
+
+
+def narrowed_to_avx2(target: Target) -> Target:
+    features = (f"-{f[1:]}" if f[1:].startswith(("avx512", "avx10")) else f for f in target.features.split(","))
+    return target._replace(features=",".join(features), lanes=8, registers=16)
+
+
+def default_threads() -> int:
+    """The least of physical cores, the cores that this process may use, and its container's quota."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    count = len(allowed)
+    with suppress(OSError):
+        count = len({(_CPUS / f"cpu{cpu}/topology/thread_siblings_list").read_text() for cpu in allowed})
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = (int(word) for name in names for word in (_CGROUP / name).read_text().split())
+            if quota > 0:
+                count = min(count, math.ceil(quota / period))
+    return count

@@ -1,0 +1,109 @@
+"""The graph's elementwise functions on vectors, without any call to the C library."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+
+from dusknet.engines.native.dsl import I32, Vec, code, select
+
+_MANTISSA_BITS = 23
+_ROUNDER = 1.5 * 2**_MANTISSA_BITS
+"""Adding this leaves the nearest whole number in the low bits."""
+
+_EXP2 = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272)
+"""2**x for |x| <= 1/2, to 1e-7."""
+
+
+def _bits(x: Vec) -> Any:
+    return code().bitcast(x.value, ir.VectorType(I32, x.lanes))
+
+
+def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
+    result = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = result * x + coefficient
+    return result
+
+
+def exp2(x: Vec) -> Vec:
+    """Is 0 from -127 down and infinite from 128 up."""
+    x = x.maximum(-127).minimum(128)
+    biased = x + (_ROUNDER + 127)
+    bits = _bits(biased)
+    power_of_two = Vec(code().bitcast(code().shl(bits, bits.type(_MANTISSA_BITS)), x.value.type))
+    return _polynomial(x - (biased - (_ROUNDER + 127)), _EXP2) * power_of_two
+
+
+def exp(x: Vec) -> Vec:
+    return exp2(x * math.log2(math.e))
+
+
+def log2(x: Vec) -> Vec:
+    """For positive, finite x."""
+    bits = _bits(x)
+    shift = bits.type(_MANTISSA_BITS)
+    # x = 2**exponent * m, with m between the root of 1/2 and the root of 2
+    exponent = code().ashr(code().sub(bits, _bits(x.like(math.sqrt(0.5)))), shift)
+    m = Vec(code().bitcast(code().sub(bits, code().shl(exponent, shift)), x.value.type))
+    t = (m - 1) / (m + 1)
+    series = _polynomial(t * t, [2 / (k * math.log(2)) for k in (1, 3, 5, 7)])
+    return t * series + Vec(code().sitofp(exponent, x.value.type))
+
+
+def power(x: Vec, exponent: float) -> Vec:
+    quarters = abs(exponent) * 4
+    if not quarters.is_integer():
+        positive = exp2(log2(x) * exponent)
+        at_zero = 0 if exponent > 0 else math.inf
+        return select(x > 0, positive, x.call("sqrt") + at_zero)  # NaN for a negative base
+    # Binary powers, from the fourth root up
+    root = x.call("sqrt")
+    factors, result = [root.call("sqrt"), root, x], x.like(1)
+    for bit in range(int(quarters).bit_length()):
+        if bit == len(factors):
+            factors.append(factors[-1] * factors[-1])
+        if int(quarters) >> bit & 1:
+            result = result * factors[bit]
+    return 1 / result if exponent < 0 else result
+
+
+def sigmoid(x: Vec) -> Vec:
+    return 1 / (1 + exp2(x * -math.log2(math.e)))
+
+
+def tanh(x: Vec) -> Vec:
+    near_zero = x * _polynomial(x * x, [1, -1 / 3, 2 / 15])  # where the other form cancels
+    return select(x.call("fabs") < 0.1, near_zero, 2 * sigmoid(2 * x) - 1)
+
+
+def floor(x: Vec) -> Vec:
+    truncated = Vec(code().sitofp(code().fptosi(x.value, ir.VectorType(I32, x.lanes)), x.value.type))
+    rounded_down = select(truncated > x, truncated - 1, truncated)
+    return select(x.call("fabs") < 2**_MANTISSA_BITS, rounded_down, x)
+
+
+def across_lanes(x: Vec, combine: Callable[[Vec, Vec], Vec]) -> Vec:
+    """Combines all the lanes into one."""
+    while (half := x.lanes // 2) > 0:
+        x = combine(x.pick(range(half)), x.pick(range(half, 2 * half)))
+    return x
+
+
+FUNCTIONS: dict[str, Callable[..., Vec]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "maximum": Vec.maximum,
+    "minimum": Vec.minimum,
+    "exp": exp,
+    "sqrt": lambda x: x.call("sqrt"),
+    "floor": floor,
+    "abs": lambda x: x.call("fabs"),
+    "tanh": tanh,
+    "sigmoid": sigmoid,
+    "if_greater": lambda a, b, then, otherwise: select(a > b, then, otherwise),
+}
