@@ -1,16 +1,21 @@
 """What several test files share: the recorded cases, the optional shared files, and the oracle."""
 
 import json
+import os
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import dusknet
 from dusknet.errors import DusknetWarning
 from dusknet.graph.evaluate import Evaluator
 from dusknet.graph.passes import expand_activations
 from dusknet.layers.architecture import Architecture
+from dusknet.layers.parameters import save, seeded
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "tests" / "reference"
@@ -64,3 +69,45 @@ def write_cfg(folder, body, width=9, height=7, channels=3, net=""):
     words = f"[net] width={width} height={height} channels={channels} {net} {body}".split()
     path.write_text("\n".join(words) + "\n")
     return path
+
+
+def write_model(folder, body, seed=0, **net):
+    """A cfg as `write_cfg` makes it, and seeded weights for it."""
+    cfg = write_cfg(folder, body, **net)
+    specs = architecture(cfg).specs_at(None)
+    save(cfg.with_suffix(".weights"), specs, seeded(specs, seed), seen=0)
+    return cfg, cfg.with_suffix(".weights")
+
+
+DETECTOR = """
+    [conv] filters=16 size=3 stride=2 pad=1 batch_normalize=1 activation=leaky
+    [conv] filters=16 size=3 pad=1 activation=leaky [maxpool] stride=2
+    [conv] filters=14 activation=linear [yolo] classes=2 num=2 anchors=8,10,20,16
+"""
+
+
+def write_detector(folder):
+    return write_model(folder, DETECTOR, width=64, height=48)
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).random(shape, np.float32)
+
+
+def photo(width=80, height=60, seed=0):
+    return (noise(height, width, 3, seed=seed) * 256).astype(np.uint8)
+
+
+def real_model(name, **options):
+    """One of the shared models. yolov4-tiny's weights are not among them, so a variable names the file."""
+    if name != "yolov4-tiny":
+        return dusknet.load(weights=SHARED / "models" / f"{name}.weights", **options)
+    if "YOLOV4_TINY_WEIGHTS" not in os.environ:
+        pytest.skip("set YOLOV4_TINY_WEIGHTS to the path of yolov4-tiny.weights")
+    cfg = SHARED / "cfg"
+    return dusknet.load(cfg / "yolov4-tiny.cfg", os.environ["YOLOV4_TINY_WEIGHTS"], cfg / "coco.names", **options)
+
+
+def run_dusknet(*words, cwd=None):
+    command = [sys.executable, "-m", "dusknet", *map(str, words)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", check=False, timeout=300)

@@ -1,0 +1,25 @@
+"""Darknet, rebuilt in Python.
+
+    model = dusknet.load("yolov4-tiny.cfg", "yolov4-tiny.weights", names="coco.names")
+    print(model.detect("street.jpg"))
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from dusknet.errors import DusknetError, DusknetWarning
+
+if TYPE_CHECKING:
+    from dusknet.model import Model, load
+    from dusknet.streaming import Frame
+    from dusknet.vision.detections import Detections
+
+__all__ = ["Detections", "DusknetError", "DusknetWarning", "Frame", "Model", "load"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    """NumPy, Pillow and LLVM are imported only once they are needed."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("dusknet.model"), name)

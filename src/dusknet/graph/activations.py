@@ -43,7 +43,7 @@ def _mish(x: Tensor) -> Tensor:
 
 def _stair(x: Tensor) -> Tensor:
     half = (x * 0.5).floor()
-    return half + (x - 2 * half - 1).maximum(0)
+    return half.maximum(x - (half + 1))
 
 
 def _share_of_channels(u: Tensor) -> Tensor:

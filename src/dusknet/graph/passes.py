@@ -3,7 +3,8 @@
 Whatever no output needs is thereby not in the graph, so dead ops need no pass.
 """
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 
 from dusknet.graph import ops
@@ -88,3 +89,13 @@ def fold_constants(graph: Graph) -> list[Tensor]:
 def for_inference(graph: Graph, parameters: Mapping[str, Array], keep: Container[str] = ()) -> list[Tensor]:
     """What every inference engine starts from. `keep` names the activations that it has primitives for."""
     return expand_activations(fold_batch_norm(bind(graph, parameters)), keep)
+
+
+def flops_by_layer(graph: Graph) -> Counter[int]:
+    """The multiplications and additions that define the convolutions and matrix products, for one sample."""
+    flops = Counter[int]()
+    for x in ancestry(graph):
+        if x.varies and isinstance(x.op, ops.Conv | ops.MatMul):
+            depth = x.inputs[1].size if isinstance(x.op, ops.Conv) else x.inputs[0].shape[-1]
+            flops[x.layer or 0] += 2 * depth * abs(math.prod(x.shape))
+    return flops

@@ -1,6 +1,7 @@
 """A whole cfg: its layers, and the graph that they make at a given size."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from dusknet.errors import DusknetError, suggestion
@@ -11,6 +12,7 @@ from dusknet.layers.base import LAYERS, Builder, Layer
 from dusknet.layers.head import Head
 from dusknet.layers.net import Net
 from dusknet.layers.options import OptionError, configure
+from dusknet.layers.parameters import ParameterSpec
 
 Size = tuple[int, int]
 """Width and height."""
@@ -36,6 +38,31 @@ class Architecture:
     def heads(self) -> dict[int, Head]:
         return {index: layer for index, layer in enumerate(self.layers) if isinstance(layer, Head)}
 
+    @property
+    def classes(self) -> int:
+        """A network without heads has a class for each channel of its output."""
+        if self.heads:
+            return max(head.classes for head in self.heads.values())
+        return self.build().outputs[self.choose(None)[0]].channels
+
+    def specs_at(self, size: Size | None) -> list[ParameterSpec]:
+        """The parameters in file order, after checking that the same ones serve at this size."""
+        specs = list(self.build(size).parameters.values())
+        if size is not None and any(layer.sized_weights for layer in self.layers):
+            for spec, own in zip(specs, self.build().parameters.values(), strict=True):
+                if spec.shape != own.shape:
+                    section, net = self.sections[spec.layer], self.net
+                    problem = f"[{section.kind}] has weights for each cell, so the size must be {net.width}x{net.height}"
+                    raise section.header.error(problem)
+        return specs
+
+    def steps_for(self, rows: int, steps: int | None) -> int:
+        """Checks the time steps of a recurrent network's input. The default is the cfg's."""
+        steps = self.net.time_steps if steps is None else steps
+        if steps < 1 or rows % steps:
+            raise DusknetError(f"{rows} rows cannot be {steps} time steps; give steps x batch rows, or set steps")
+        return steps
+
     def input_shape(self, size: Size | None = None) -> Shape:
         """Channels, height and width."""
         net = self.net
@@ -43,7 +70,10 @@ class Architecture:
             if size not in (None, (1, 1)):
                 raise DusknetError(f"{self.path}: the network takes vectors, so it has no size to set")
             return (net.inputs, 1, 1)
-        width, height = size or (net.width, net.height)
+        try:
+            width, height = map(operator.index, (net.width, net.height) if size is None else size)
+        except (TypeError, ValueError):
+            raise DusknetError(f"size is {size!r}; give (width, height) in whole pixels") from None
         if min(width, height) < 1:
             raise DusknetError(f"size {width}x{height}: width and height must be 1 or more")
         return (net.channels, height, width)
@@ -62,9 +92,12 @@ class Architecture:
         return tuple(int(index) % count for index in layers)
 
     def build(
-        self, size: Size | None = None, *, training: bool = False, steps: int = 1, stateful: bool = False
+        self, size: Size | None = None, *, training: Container[int] = (), steps: int = 1, stateful: bool = False
     ) -> Builder:
-        """Lowers every layer to ops. Recurrent state is an input if `stateful`, and else starts at zero."""
+        """Lowers every layer to ops; those whose index is in `training` act as they do in training.
+
+        Recurrent state is an input if `stateful`, and else starts at zero.
+        """
         net = self._builder(self.input_shape(size), training, steps, stateful)
         try:
             _add_layers(net)
@@ -78,7 +111,7 @@ class Architecture:
             raise section.header.error(f"[{section.kind}] {error}{remedy}") from None
         return net
 
-    def _builder(self, shape: Shape, training: bool = False, steps: int = 1, stateful: bool = False) -> Builder:
+    def _builder(self, shape: Shape, training: Container[int] = (), steps: int = 1, stateful: bool = False) -> Builder:
         return Builder(
             self.layers, self.sections, shape,
             training=training, steps=steps, stateful=stateful, time_steps=self.net.time_steps,

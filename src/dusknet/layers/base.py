@@ -1,13 +1,13 @@
 """What a layer is, and the builder through which it reaches the rest of the network."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from dusknet.formats.cfg import Section
 from dusknet.graph import ops
 from dusknet.graph.ops import BATCH, Shape, ShapeError, describe
-from dusknet.graph.tensor import Tensor, concat, zeros
-from dusknet.layers.options import Configurable, OptionError, training_setting
+from dusknet.graph.tensor import Tensor, ancestry, concat, zeros
+from dusknet.layers.options import Configurable, OptionError, option_fields, training_setting
 from dusknet.layers.parameters import ParameterSpec
 
 
@@ -19,6 +19,8 @@ class Layer(Configurable):
     takes_flat: ClassVar[bool] = False
     """Whether it can follow a route of different sizes, whose output has no shape."""
     has_output: ClassVar[bool] = True
+    sized_weights: ClassVar[bool] = False
+    """Whether the number of its weights depends on the width and height of its input."""
 
     training: ClassVar[Mapping[str, Any]] = {
         "learning_rate": 1.0,
@@ -36,6 +38,16 @@ class Layer(Configurable):
     def build(self, x: Tensor, net: "Builder") -> Tensor:
         """The layer's output, given the previous layer's."""
         raise NotImplementedError
+
+    def summary(self) -> str:
+        """The options that differ from their defaults."""
+        words = []
+        for key, field in option_fields(type(self)).items():
+            value, like = getattr(self, field.name), field.metadata.get("like")
+            if value != (getattr(self, like) if like else field.default) and key != "anchors":
+                shown = ",".join(map(str, value)) if isinstance(value, tuple) else value
+                words.append(key if value is True else str(value) if key == "activation" else f"{key}={shown}")
+        return " ".join(words)
 
 
 LAYERS: dict[str, type[Layer]] = {}
@@ -62,10 +74,10 @@ class Builder:
 
     def __init__(
         self, layers: Sequence[Layer], sections: Sequence[Section], shape: Shape, *,
-        training: bool, steps: int, stateful: bool, time_steps: int,
+        training: Container[int], steps: int, stateful: bool, time_steps: int,
     ) -> None:  # fmt: skip
         self.layers, self._sections = layers, sections
-        self.training = training
+        self._training = training
         self.steps = steps
         self.time_steps = time_steps  # the cfg's, on which a default depends
         self.input = Tensor(ops.Input("input"), shape=(BATCH, *shape))
@@ -78,6 +90,18 @@ class Builder:
     def index(self) -> int:
         """Of the layer that is being built."""
         return len(self.outputs)
+
+    @property
+    def training(self) -> bool:
+        """Whether this layer is in training mode."""
+        return self.index in self._training
+
+    def graph(self, layers: Sequence[int]) -> tuple[list[Tensor], list[str]]:
+        """The layers' outputs followed by the next values of the states that they depend on, and their names."""
+        outputs = [self.outputs[index] for index in layers]
+        involved = {f"layers.{tensor.layer}" for tensor in ancestry(outputs)} if self.states else set()
+        states = [name for name in self.states if name.rpartition(".")[0] in involved]
+        return [*outputs, *(self.states[name] for name in states)], states
 
     def output(self, index: int, shape: Shape | None = None) -> Tensor:
         """An earlier layer's output, which must have `shape` if one is given."""

@@ -17,6 +17,7 @@ class Connected(Layer):
     activation: Activation = LOGISTIC
 
     takes_flat = True
+    sized_weights = True
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
         return self.activation(blocks.dense(net, x.size, self.output, normalize=self.batch_normalize)(x))

@@ -16,6 +16,9 @@ class Hierarchy:
         self.path = path
         self.parents = read_tree(path)
 
+    def __str__(self) -> str:
+        return self.path.name
+
     def softmax(self, x: Tensor) -> Tensor:
         """A softmax over each run of siblings, along the last axis."""
         classes = x.shape[-1]

@@ -21,6 +21,8 @@ class LocallyConnected(Layer):
     pad: Natural = 0
     activation: Activation = LOGISTIC
 
+    sized_weights = True
+
     def build(self, x: Tensor, net: Builder) -> Tensor:
         if self.pad and self.size != 2 * self.pad + 1:
             raise OptionError(f"pad={self.pad} is in pixels, so it needs size={2 * self.pad + 1}", "pad")

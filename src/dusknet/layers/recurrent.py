@@ -23,6 +23,7 @@ class DenseCell(Layer):
     batch_normalize: bool = False
 
     takes_flat = True
+    sized_weights = True
 
     def maker(self, net: Builder, activation: Activation = LINEAR) -> MakeBlock:
         def make(name: str, inputs: int, outputs: int) -> Block:

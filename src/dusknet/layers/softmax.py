@@ -2,8 +2,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from dusknet.graph.ops import BATCH
-from dusknet.graph.tensor import Tensor
+from dusknet.graph.evaluate import value_of
+from dusknet.graph.ops import BATCH, Array
+from dusknet.graph.tensor import Tensor, constant
 from dusknet.layers.base import Builder, Layer, layer
 from dusknet.layers.hierarchy import Hierarchy
 from dusknet.layers.options import Count, OptionError
@@ -39,3 +40,8 @@ class Softmax(Layer):
         if self.groups == 1:
             return logits.flatten().softmax(1).reshape(*x.shape)
         return logits.reshape(BATCH, self.groups, x.size // self.groups, 1).softmax(2).reshape(*x.shape)
+
+    def absolute(self, output: Array) -> Array:
+        """One sample's probabilities, no longer conditional on their parents."""
+        flat = output.reshape(1, -1)
+        return (value_of(self.tree.absolute(constant(flat))) if self.tree else flat)[0]

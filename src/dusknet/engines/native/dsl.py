@@ -43,9 +43,9 @@ def write_function(name: str, machine: Target, body: Callable[[Words, Words], In
     module = ir.Module(name)
     module.triple = machine.triple
     function = ir.Function(module, SIGNATURE, name)
-    # Inline stack probes spare a call into Windows' runtime. llvmlite has no setter for such attributes.
-    for attribute in ("nounwind", '"probe-stack"="inline-asm"', '"min-legal-vector-width"="512"'):
-        set.add(function.attributes, attribute)
+    function.attributes.add("nounwind")
+    # Or LLVM would halve AVX-512 vectors on some processors. llvmlite has no setter for such attributes.
+    set.add(function.attributes, '"min-legal-vector-width"="512"')
     token = _writing.set((ir.IRBuilder(function.append_basic_block()), machine))
     try:
         result = body(*map(Words, function.args))
@@ -82,6 +82,9 @@ class Bool(Value):
 
     def __and__(self, other: Bool) -> Bool:
         return Bool(code().and_(self.value, other.value))
+
+    def __or__(self, other: Bool) -> Bool:
+        return Bool(code().or_(self.value, other.value))
 
     def __invert__(self) -> Bool:
         return Bool(code().not_(self.value))
@@ -299,10 +302,8 @@ def _reserve(kind: Any, count: int | None = None) -> Any:
 
 
 def stack(floats: int) -> Ptr:
-    """Uninitialised room on the stack."""
-    slot = _reserve(F32, floats)
-    slot.align = 64
-    return Ptr(slot)
+    """A few floats. Windows would answer a frame of over a page with a call into its runtime."""
+    return Ptr(_reserve(F32, floats))
 
 
 class Var(Generic[V]):

@@ -16,8 +16,9 @@ from dusknet.engines.native.planner import plan
 from dusknet.engines.native.program import Program, Workspace
 from dusknet.engines.native.target import Target, host
 from dusknet.engines.native.threads import Pool
-from dusknet.graph.ops import Array
+from dusknet.graph.ops import Array, Input
 from dusknet.graph.passes import Graph, for_inference
+from dusknet.graph.tensor import ancestry
 
 
 class _Crew:
@@ -83,6 +84,7 @@ class NativeNetwork:
     def __init__(self, engine: NativeEngine, graph: Graph) -> None:
         self._engine = engine
         self._shapes = [output.shape[1:] for output in graph]
+        self._input_shapes = {x.op.name: x.shape[1:] for x in ancestry(graph) if isinstance(x.op, Input)}
         steps, self._inputs = plan(for_inference(graph, engine.parameters), engine.target, engine.threads)
         self.program = engine.program(steps)
 
@@ -96,8 +98,10 @@ class NativeNetwork:
                     raise NotFiniteError(in_input=bool(workspace.flags[INPUT_FLAG]))
         return arguments[len(self._inputs) :]
 
-    def profile(self, inputs: Mapping[str, Array]) -> list[Timing]:
-        """Runs the first sample a stage at a time."""
+    def profile(self) -> list[Timing]:
+        """Runs a random sample a stage at a time."""
+        random = np.random.default_rng(0)
+        inputs = {name: random.random(shape, np.float32) for name, shape in self._input_shapes.items()}
         arguments, timings = self._arguments(inputs, 1), []
         with self._engine.turn(self.program) as (workspace, pool):
             workspace.start(arguments)

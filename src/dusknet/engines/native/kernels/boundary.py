@@ -8,20 +8,20 @@ from dataclasses import dataclass
 from dusknet.engines.native.dsl import Ptr, Var, Vec, loop, when
 from dusknet.engines.native.kernels.base import Call, Kernel, Layout, Part, divide, grid, task_count
 
-_BLOCK = 4
+BLOCK = 4
 
 
-def _transposed(vectors: list[Vec]) -> list[Vec]:
+def transposed(vectors: list[Vec]) -> list[Vec]:
     """Up to four vectors of up to four lanes become four of four; what is missing is filled with copies."""
-    lanes = [min(lane, vectors[0].lanes - 1) for lane in range(_BLOCK)]
-    a, b, c, d = (vectors[min(i, len(vectors) - 1)].pick(lanes) for i in range(_BLOCK))
+    lanes = [min(lane, vectors[0].lanes - 1) for lane in range(BLOCK)]
+    a, b, c, d = (vectors[min(i, len(vectors) - 1)].pick(lanes) for i in range(BLOCK))
     pairs = [(a.pick(zipped, b), c.pick(zipped, d)) for zipped in ([0, 4, 1, 5], [2, 6, 3, 7])]
     return [ab.pick(halves, cd) for ab, cd in pairs for halves in ([0, 1, 4, 5], [2, 3, 6, 7])]
 
 
 class _FiniteCheck:
     def __init__(self, lanes: int) -> None:
-        self._probes = [Var(Vec.of(0, lanes)) for _ in range(_BLOCK)]
+        self._probes = [Var(Vec.of(0, lanes)) for _ in range(BLOCK)]
 
     def see(self, vectors: list[Vec]) -> None:
         for probe, vector in zip(self._probes, vectors, strict=False):
@@ -49,8 +49,8 @@ class Import(Kernel):
 
     def emit(self, call: Call) -> None:
         planes, flag, destination = call.operands(3)
-        layout, pixels = self.layout, min(_BLOCK, self.width)
-        channels, check = min(_BLOCK, layout.channels), _FiniteCheck(pixels)
+        layout, pixels = self.layout, min(BLOCK, self.width)
+        channels, check = min(BLOCK, layout.channels), _FiniteCheck(pixels)
         for row in loop(call.first, call.last):
             line, y = destination + row * (layout.width * layout.stride), row - self.top
             self._clear(line, 0, self.left)
@@ -59,14 +59,14 @@ class Import(Kernel):
                 self._clear(line, self.left, self.left + self.width)
             with when(y.within(self.height)):
                 # The last block of each axis overlaps the one before.
-                for c in loop(0, layout.channels, _BLOCK):
+                for c in loop(0, layout.channels, BLOCK):
                     channel = c.minimum(layout.channels - channels)
                     for column in loop(0, self.width, pixels):
                         x = column.minimum(self.width - pixels)
                         first = planes + ((channel * self.height + y) * self.width + x)
                         runs = [(first + i * self.height * self.width).load(pixels) for i in range(channels)]
                         check.see(runs)
-                        for i, pixel in enumerate(_transposed(runs)[:pixels]):
+                        for i, pixel in enumerate(transposed(runs)[:pixels]):
                             (line + ((x + self.left) * layout.stride + channel) + i * layout.stride).store(pixel)
         check.report(flag)
 
@@ -91,15 +91,15 @@ class Export(Kernel):
 
     def emit(self, call: Call) -> None:
         source, flag, planes = call.operands(3)
-        layout, pixels = self.layout, min(_BLOCK, self.layout.pixels)
-        channels, check = min(_BLOCK, layout.channels), _FiniteCheck(pixels)
+        layout, pixels = self.layout, min(BLOCK, self.layout.pixels)
+        channels, check = min(BLOCK, layout.channels), _FiniteCheck(pixels)
         for start in loop(call.first, call.last, self._RUN):
-            for c in loop(0, layout.channels, _BLOCK):
+            for c in loop(0, layout.channels, BLOCK):
                 channel = c.minimum(layout.channels - channels)
                 for position in loop(start, (start + self._RUN).minimum(call.last), pixels):
                     pixel = position.minimum(layout.pixels - pixels)
                     first = source + (pixel * layout.stride + channel)
-                    block = _transposed([(first + i * layout.stride).load(_BLOCK) for i in range(pixels)])
+                    block = transposed([(first + i * layout.stride).load(BLOCK) for i in range(pixels)])
                     runs = [run.pick(range(pixels)) for run in block[:channels]]
                     check.see(runs)
                     for i, run in enumerate(runs):

@@ -89,7 +89,7 @@ class Winograd(Kernel):
 
     @property
     def scratch(self) -> int:
-        per_point = self.product_stride + (0 if self.stored else self.filter_stride)
+        per_point = 2 * LINE + self.product_stride + (0 if self.stored else self.filter_stride)
         return self.points * per_point + (self.inputs_size if self.phase == "all" else 0)
 
     def pack(self, weight: Array, bias: Array) -> list[Array]:
@@ -115,17 +115,17 @@ class Winograd(Kernel):
     def emit(self, call: Call) -> None:
         source, weights, biases, zeros = call.operands(4)
         shared, writer = call.operand(), Writer(self.output, call)
-        products = call.scratch
+        half, products = call.scratch, call.scratch + self.points * LINE * 2
         filters = products + self.points * self.product_stride
         if self.phase == "all":
             inputs = filters + (0 if self.stored else self.points * self.filter_stride)
             for tile in loop(call.first, call.last):
                 slot = inputs + (tile - call.first) * self.chunk
-                self._transform_input(source, zeros, tile, slot, 0, self.source.padded)
+                self._transform_input(half, source, zeros, tile, slot, 0, self.source.padded)
         elif self.phase == "inputs":
             for tile in loop(call.first, call.last):
                 slot = shared + (tile // self.group * self.inputs_size + tile % self.group * self.chunk)
-                self._transform_input(source, zeros, tile, slot, call.first_channel, call.last_channel)
+                self._transform_input(half, source, zeros, tile, slot, call.first_channel, call.last_channel)
             return
         else:
             inputs = shared + call.first // self.group * self.inputs_size
@@ -135,13 +135,13 @@ class Winograd(Kernel):
                 self._multiply_chunk(inputs, weights, filters, products, block, chunk, call.last - call.first)
             for tile in loop(call.first, call.last):
                 slot = products + (tile - call.first) * self.blocks.width
-                self._transform_output(slot, biases + block * self.blocks.width, writer, tile, block)
+                self._transform_output(half, slot, biases + block * self.blocks.width, writer, tile, block)
 
     def _corner(self, tile: Int) -> tuple[Int, Int]:
         """A tile's first output row and column."""
         return tile // self.tiles_across * self.rows.outputs, tile % self.tiles_across * self.columns.outputs
 
-    def _transform_input(self, source: Ptr, zeros: Ptr, tile: Int, slot: Ptr, first: Index, last: Index) -> None:
+    def _transform_input(self, half: Ptr, source: Ptr, zeros: Ptr, tile: Int, slot: Ptr, first: Index, last: Index) -> None:
         layout, lanes, rows, columns = self.source, self.source.lanes, self.rows, self.columns
         y, x = self._corner(tile)
         top, left = y * rows.window.stride - rows.window.before, x * columns.window.stride - columns.window.before
@@ -150,7 +150,6 @@ class Winograd(Kernel):
             select((top + i).within(layout.height), corner + i * layout.width * layout.stride, zeros)
             for i in range(rows.span)
         ]
-        half = stack(columns.span * rows.products * lanes)  # transformed down the columns only
         first_real, last_real = (0 - left).maximum(0), (layout.width - left).minimum(columns.span)
         with when(last_real - first_real < columns.span):
             for cell in loop(columns.span * rows.products):
@@ -234,10 +233,9 @@ class Winograd(Kernel):
         for row, vector, total in sums:
             (products + (row * width + vector * lanes)).store(total)
 
-    def _transform_output(self, slot: Ptr, biases: Ptr, writer: Writer, tile: Int, block: Int) -> None:
+    def _transform_output(self, half: Ptr, slot: Ptr, biases: Ptr, writer: Writer, tile: Int, block: Int) -> None:
         layout, lanes, rows, columns = self.output.layout, self.output.layout.lanes, self.rows, self.columns
         y, x = self._corner(tile)
-        half = stack(columns.products * rows.outputs * lanes)
         always_real = layout.width % columns.outputs or columns.outputs
         for vector in loop(0, self.blocks.width, lanes):
             for j in loop(columns.products):

@@ -1,0 +1,3 @@
+from dusknet.cli import main
+
+main()

@@ -1,0 +1,43 @@
+from collections import Counter
+
+from dusknet.cli import options
+from dusknet.cli.terminal import counted, say, show_table
+
+
+def info(
+    cfg: options.Cfg = None,
+    weights: options.Weights = None,
+    names: options.Names = None,
+    size: options.Size = None,
+    encoding: options.Encoding = "utf-8",
+) -> None:
+    """Show each layer's shape, parameters and arithmetic. Weights and names are checked if they are given."""
+    from dusknet.formats.weights import read_weights
+    from dusknet.graph.ops import describe
+    from dusknet.graph.passes import flops_by_layer
+    from dusknet.layers.architecture import Architecture
+    from dusknet.layers.parameters import unpack
+    from dusknet.loading import cfg_and_weights, class_names
+
+    cfg, weights = cfg_and_weights(cfg, weights)
+    architecture = Architecture(cfg)
+    net = architecture.build(options.parse_size(size))
+    flops, sizes = flops_by_layer(net.outputs), Counter[int]()
+    for spec in net.parameters.values():
+        sizes[spec.layer] += spec.size
+    rows = (
+        (i, layer.kind, layer.summary(), describe(output.shape) if layer.has_output else "",
+         f"{sizes[i]:,}" if sizes[i] else "", f"{flops[i] / 1e6:,.1f}" if flops[i] else "")
+        for i, (layer, output) in enumerate(zip(architecture.layers, net.outputs, strict=True))
+    )  # fmt: skip
+    show_table([">layer", "kind", "options", ">output", ">parameters", ">MFLOPs"], rows)
+    say(
+        f"{cfg.name}: input {describe(net.input.shape)}, {counted(len(net.outputs), 'layer')}, "
+        f"{counted(sizes.total(), 'parameter')}, {flops.total() / 1e9:.3f} GFLOPs"
+    )
+    if weights:
+        stored = read_weights(weights)
+        unpack(list(net.parameters.values()), stored)
+        say(f"{weights.name} fits, and has seen {counted(stored.seen, 'picture')}")
+    if names:
+        say(f"{names.name} names all {counted(len(class_names(names, architecture.classes, None, encoding)), 'class')}")

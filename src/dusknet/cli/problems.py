@@ -1,0 +1,37 @@
+from collections.abc import Sequence
+from pathlib import Path
+
+from typer import Exit
+
+from dusknet.cli.terminal import complain
+from dusknet.errors import DusknetError
+
+
+class Problems:
+    """In a batch, what cannot be read is named, the rest goes on, and the exit code tells."""
+
+    def __init__(self) -> None:
+        self.unread = 0
+        self._empty_sources = 0
+
+    def find(self, sources: Sequence[Path]) -> list[Path]:
+        from dusknet.vision.sources import find_pictures
+
+        pictures = []
+        for source in sources:
+            try:
+                pictures += find_pictures(source)
+            except DusknetError as error:
+                complain(f"error: {error}")
+                self._empty_sources += 1
+        if not pictures:
+            self.finish()
+        return pictures
+
+    def report(self, error: DusknetError) -> None:
+        complain(f"error: {error}")
+        self.unread += 1
+
+    def finish(self) -> None:
+        if self.unread or self._empty_sources:
+            raise Exit(1)

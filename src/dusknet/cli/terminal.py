@@ -1,0 +1,54 @@
+"""Output for people. Names and paths are shown as plain text, whatever they hold."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO, TypeVar
+
+T = TypeVar("T")
+
+
+def printable(text: str, stream: TextIO | None = None) -> str:
+    """Control characters, and what the stream cannot encode, become escapes."""
+    encoding = (stream or sys.stdout).encoding or "utf-8"
+    escaped = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    return escaped.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    print(printable(text, stream), file=stream, flush=True)
+
+
+def complain(text: str) -> None:
+    say(text, sys.stderr)
+
+
+def with_progress(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+    """Shows a bar while there are several items and a terminal to show it on."""
+    if total < 2 or not sys.stderr.isatty():
+        yield from items
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        yield from bar.track(items, total, description=description)
+
+
+def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A column whose heading starts with > is aligned to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    headings = (Column(c.lstrip(">"), justify="right" if c[0] == ">" else "left", overflow="fold") for c in columns)
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 160).print(table)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,50 @@
+"""Bilinear sampling of 8-bit pixels into a network's input planes."""
+
+from dataclasses import dataclass
+
+from dusknet.engines.native.dsl import Int, Ptr, Vec, loop, select
+from dusknet.engines.native.kernels.base import Call, Kernel, Part, divide, grid, task_count
+from dusknet.engines.native.kernels.boundary import BLOCK, transposed
+
+
+@dataclass(frozen=True)
+class Resize(Kernel):
+    """Serves pictures of any size, for each axis comes as a table.
+
+    A table has an int32 byte offset for each output position, then the next pixel's weight for each
+    (negative outside the picture), then the bytes from one pixel to the next. Parts count rows.
+    """
+
+    channels: int
+    height: int
+    width: int
+    fill: float
+    reverse: bool
+
+    def parts(self, threads: int) -> list[Part]:
+        return grid(divide(self.height, task_count(6 * self.height * self.width, threads)), [(0, 0)])
+
+    def emit(self, call: Call) -> None:
+        pixels, columns, rows, planes = call.operands(4)
+        run, pitch = min(BLOCK, self.width), (rows + 2 * self.height).load_int()
+        for y in loop(call.first, call.last):
+            line, weight = (rows + y).load_int(), rows + (y + self.height)
+            row_is_outside, downwards = weight.splat(run) < 0, weight.splat(2 * self.channels)
+            for position in loop(0, self.width, run):
+                x = position.minimum(self.width - run)
+                samples = [self._sample(pixels, line, pitch, downwards, columns + (x + i)) for i in range(run)]
+                is_outside = row_is_outside | ((columns + (x + self.width)).load(run) < 0)
+                for first in range(0, self.channels, BLOCK):
+                    some = range(first, min(first + BLOCK, self.channels))
+                    for channel, values in zip(some, transposed([s.pick(some) for s in samples]), strict=False):
+                        plane = self.channels - 1 - channel if self.reverse else channel
+                        result = select(is_outside, Vec.of(self.fill, run), values.pick(range(run)) * (1 / 255))
+                        (planes + (y * self.width + x) + plane * self.height * self.width).store(result)
+
+    def _sample(self, pixels: Ptr, line: Int, pitch: Int, downwards: Vec, column: Ptr) -> Vec:
+        """One load takes two neighbouring pixels."""
+        count, start = self.channels, line + column.load_int()
+        upper, lower = pixels.load_bytes(start, 2 * count), pixels.load_bytes(start + pitch, 2 * count)
+        pair = (lower - upper) * downwards + upper
+        left, right = pair.pick(range(count)), pair.pick(range(count, 2 * count))
+        return (right - left) * (column + self.width).splat(count) + left

@@ -1,0 +1,1 @@
+"""Graphs on PyTorch: for gradients, and for the GPU."""

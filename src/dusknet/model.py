@@ -1,0 +1,219 @@
+"""`load`, and the Model that it gives."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from dusknet.engines.base import Engine, Timing
+from dusknet.engines.native.engine import NativeEngine, NativeNetwork
+from dusknet.engines.native.resizer import Resizer
+from dusknet.engines.native.target import default_threads
+from dusknet.errors import DusknetError, needing, warn
+from dusknet.formats.files import PathLike
+from dusknet.formats.weights import read_weights
+from dusknet.graph.ops import Array
+from dusknet.layers.architecture import Architecture
+from dusknet.layers.decoder import Decoder
+from dusknet.layers.detection import Detection
+from dusknet.layers.parameters import Parameters, seeded, unpack
+from dusknet.layers.softmax import Softmax
+from dusknet.loading import Names, cfg_and_weights, class_names
+from dusknet.runner import Runner
+from dusknet.streaming import Frame, frames
+from dusknet.vision.boxes import suppress
+from dusknet.vision.detections import Detections
+from dusknet.vision.fit import Fit, Size
+from dusknet.vision.pictures import Picture, Pixels, read_picture, with_channels
+from dusknet.vision.sources import Sources, each_picture
+
+EngineName = Literal["native", "torch"]
+Precision = Literal["exact", "fast"]
+
+
+class Settings(NamedTuple):
+    size: Size | None = None
+    letterbox: bool | None = None
+    engine: EngineName = "native"
+    device: str = "cpu"
+    precision: Precision = "exact"
+    threads: int | None = None
+    exif: bool = True
+
+
+def load(
+    cfg: PathLike | None = None, weights: PathLike | None = None, names: Names = None, *,
+    size: Size | None = None, letterbox: bool | None = None, engine: EngineName = "native", device: str = "cpu",
+    precision: Precision = "exact", threads: int | None = None, exif: bool = True, encoding: str = "utf-8",
+) -> "Model":  # fmt: skip
+    """Loads a Darknet model for inference.
+
+    `cfg` and `names` default to the files of the same stem beside `weights`. `names` may be a .names
+    file, a .data file or a list. `size` is (width, height); it and `letterbox` default to the cfg's.
+    """
+    cfg, weights = cfg_and_weights(cfg, weights)
+    architecture = Architecture(cfg)
+    if weights is None:
+        raise DusknetError(f"{cfg}: a model needs its weights too; give the .weights file")
+    parameters = unpack(architecture.specs_at(size), read_weights(weights))
+    labels = class_names(names, architecture.classes, weights, encoding)
+    return Model(architecture, parameters, labels, Settings(size, letterbox, engine, device, precision, threads, exif))
+
+
+def seeded_model(cfg: PathLike, settings: Settings) -> "Model":
+    """A model with stand-in weights, for timing."""
+    architecture = Architecture(Path(cfg))
+    names = class_names(None, architecture.classes, None, "utf-8")
+    return Model(architecture, seeded(architecture.specs_at(settings.size)), names, settings)
+
+
+class Model:
+    """A network with its weights, ready to run. It may be shared by threads, forked and pickled."""
+
+    def __init__(
+        self, architecture: Architecture, parameters: Parameters, names: Sequence[str], settings: Settings
+    ) -> None:
+        self.architecture, self.parameters, self.names, self.settings = architecture, parameters, names, settings
+        self._net = net = architecture.build(settings.size, stateful=True)
+        _, self.channels, height, width = net.input.shape
+        self.size = (width, height)
+        self.letterbox = _letterboxes(architecture, settings.letterbox)
+        self.threads = default_threads() if settings.threads is None else settings.threads
+        self._native = NativeEngine(parameters, self.threads)
+        self._resize = Resizer(self._native)
+        self.runner = Runner(net, _engine(self._native, settings))
+        self._outputs = architecture.choose(None)
+        self._heads = list(architecture.heads.values())
+        self._decoders = [Decoder(head, net.outputs[i].shape, net.input.shape) for i, head in architecture.heads.items()]
+        self.runner.compiled(self._outputs)
+
+    def __repr__(self) -> str:
+        size = f"{self.size[0]}x{self.size[1]}"
+        return f"<Model {self.architecture.path.stem}: {size}, {len(self.names)} classes, {self.settings.engine}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.architecture, self.parameters, self.names, self.settings), (self.runner.state,)
+
+    def __setstate__(self, state: tuple[dict[str, Array]]) -> None:
+        (self.runner.state,) = state
+
+    def forward(self, x: Array, layers: Sequence[int] | None = None, steps: int | None = None) -> list[Array]:
+        """The outputs of `layers` for a float32 NCHW batch; by default, of every head or else the last layer.
+
+        A recurrent network takes `steps` x batch rows, time-major, and keeps its state until `reset`.
+        """
+        x, chosen = np.asarray(x), self.architecture.choose(layers)
+        shape = self._net.input.shape[1:]
+        if x.ndim == 2 and shape[1:] == (1, 1):
+            x = x[..., None, None]
+        if x.shape[1:] != shape or not len(x):
+            raise DusknetError(f"the input's shape is {x.shape}, but the model takes (batch, {str(shape)[1:]}")
+        if x.dtype.kind != "f":
+            raise DusknetError(f"the input is {x.dtype}; give float32 values from 0 to 1")
+        steps = self.architecture.steps_for(len(x), steps) if self._net.states else 1
+        return self.runner(x, chosen, steps) if chosen else []
+
+    def reset(self) -> None:
+        """Clears recurrent state."""
+        self.runner.reset()
+
+    def detect(
+        self, picture: Picture, threshold: float = 0.25, nms: float = 0.45, *,
+        bgr: bool = False, clip: bool = True, exif: bool | None = None,
+    ) -> Detections:  # fmt: skip
+        """The boxes that score above `threshold`. `nms` is the overlap above which the worse box goes; 0 keeps all."""
+        self._check_detection(threshold, nms)
+        return self._detect(self.read(picture, bgr=bgr, exif=exif), threshold, nms, clip)
+
+    def stream(
+        self, sources: Sources, threshold: float = 0.25, nms: float = 0.45, *, bgr: bool = False,
+        clip: bool = True, exif: bool | None = None, on_error: Callable[[DusknetError], object] | None = None,
+    ) -> Iterator[Frame]:  # fmt: skip
+        """Detects in each picture of a folder, glob, list file or iterable, in order.
+
+        An unreadable picture raises in its turn, or is handed to `on_error` and passed over.
+        """
+        self._check_detection(threshold, nms)
+        read = functools.partial(self.read, bgr=bgr, exif=exif)
+        detect = functools.partial(self._detect, threshold=threshold, nms=nms, clip=clip)
+        # A picture to each thread beats every thread on each picture, unless order matters to the network.
+        side_by_side = self.settings.engine == "native" and not self._net.states
+        start_thread = self._native.work_alone if side_by_side else None
+        return frames(each_picture(sources), read, detect, self.threads, start_thread, on_error)
+
+    def classify(
+        self, picture: Picture, top: int = 5, *, bgr: bool = False, exif: bool | None = None
+    ) -> list[tuple[str, float]]:
+        """The `top` classes with their probabilities. The short side is scaled to fit, and the centre cropped."""
+        if self._heads:
+            raise DusknetError(f"{self.architecture.path}: this network is a detector; use detect")
+        if top < 1:
+            raise DusknetError(f"top is {top}; it must be 1 or more")
+        (output,) = self._run(self.read(picture, bgr=bgr, exif=exif), Fit.cover)[0]
+        last = self.architecture.layers[self._outputs[0]]
+        if output[0].size != len(self.names):
+            raise DusknetError(f"{self.architecture.path}: the output is a map, not classes; use forward")
+        probabilities = last.absolute(output) if isinstance(last, Softmax) else output.ravel()
+        best = np.argsort(-probabilities, kind="stable")[:top]
+        return [(self.names[index], float(probabilities[index])) for index in best]
+
+    def read(self, picture: Picture, *, bgr: bool = False, exif: bool | None = None) -> Pixels:
+        """The pixels that boxes refer to."""
+        upright = self.settings.exif if exif is None else exif
+        return read_picture(picture, alpha=self.channels == 4, bgr=bgr, exif=upright)
+
+    def profile(self, layers: Sequence[int] | None = None) -> list[Timing]:
+        """The time of each of the native engine's stages, in one run."""
+        network = self.runner.compiled(self.architecture.choose(layers)).run
+        if not isinstance(network, NativeNetwork):
+            raise DusknetError("only the native engine has a profile")
+        return network.profile()
+
+    def _check_detection(self, threshold: float, nms: float) -> None:
+        if not self._heads:
+            raise DusknetError(f"{self.architecture.path}: this network has no detection head; use classify")
+        for name, value in (("threshold", threshold), ("nms", nms)):
+            if not 0 <= value <= 1:
+                raise DusknetError(f"{name} is {value}; it must be from 0 to 1")
+
+    def _run(self, pixels: Pixels, lay: Callable[[Size, Size], Fit]) -> tuple[list[Array], Fit]:
+        fit = lay((pixels.shape[1], pixels.shape[0]), self.size)
+        return self.runner(self._resize(with_channels(pixels, self.channels), fit), self._outputs, 1), fit
+
+    def _detect(self, pixels: Pixels, threshold: float, nms: float, clip: bool) -> Detections:
+        outputs, fit = self._run(pixels, Fit.letterbox if self.letterbox else Fit.stretch)
+        found = []
+        for decode, output in zip(self._decoders, outputs, strict=True):
+            rows = decode(output[0], threshold)
+            row, class_id = np.nonzero(rows.scores > threshold)
+            found.append((rows.boxes[row], rows.scores[row, class_id], class_id))
+        boxes, scores, classes = map(np.concatenate, zip(*found, strict=True))
+        boxes = fit.to_picture(boxes)
+        kept = suppress(boxes, scores, classes, nms or np.inf, self._heads[-1].nms_exponent)
+        return Detections(boxes[kept], scores[kept], classes[kept], self.names, fit.picture, clip)
+
+
+def _letterboxes(architecture: Architecture, wanted: bool | None) -> bool:
+    letterbox = architecture.net.letter_box if wanted is None else wanted
+    if letterbox and any(isinstance(head, Detection) for head in architecture.heads.values()):
+        warn(f"{architecture.path}: Darknet cannot letterbox for a [detection] head, so pictures are stretched")
+        return False
+    return letterbox
+
+
+def _engine(native: NativeEngine, settings: Settings) -> Engine:
+    for name, choices in (("engine", EngineName), ("precision", Precision)):
+        if getattr(settings, name) not in get_args(choices):
+            raise DusknetError(f"{name} is {getattr(settings, name)}; use {' or '.join(get_args(choices))}")
+    if native.threads < 1:
+        raise DusknetError(f"threads is {native.threads}; it must be 1 or more")
+    if settings.engine == "native":
+        if settings.device != "cpu":
+            raise DusknetError(f"the native engine runs on the CPU; for {settings.device}, choose the torch engine")
+        return native
+    with needing("train"):
+        from dusknet.engines.torch.engine import TorchEngine
+    return TorchEngine(native.parameters, settings.device, settings.threads)

@@ -1,0 +1,1 @@
+"""Pictures, boxes and drawing. Nothing here knows about networks."""

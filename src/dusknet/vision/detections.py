@@ -1,0 +1,73 @@
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dusknet.formats.files import PathLike
+from dusknet.graph.ops import Array
+from dusknet.vision.boxes import corners
+from dusknet.vision.fit import Size
+from dusknet.vision.pictures import Picture, read_picture, to_pillow
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+
+class Detections:
+    """What was found in one picture: a row for each box and class, best first."""
+
+    def __init__(
+        self, relative: Array, confidence: Array, class_id: Array, names: Sequence[str], size: Size, clip: bool
+    ) -> None:
+        self.relative = relative
+        """Centre x, centre y, width and height as shares of the picture, unclipped, as Darknet gives them."""
+        self.confidence = confidence
+        self.class_id = class_id
+        self.names = names
+        """Of all the model's classes."""
+        extent = np.array([*size, *size], np.float32)
+        pixels = corners(relative) * extent
+        self.xyxy: Array = pixels.clip(0, extent) if clip else pixels
+        """Left, top, right and bottom, in the picture's pixels."""
+
+    def __len__(self) -> int:
+        return len(self.class_id)
+
+    def __repr__(self) -> str:
+        return f"<Detections: {self}>"
+
+    def __str__(self) -> str:
+        return tally(Counter(self.labels))
+
+    @property
+    def labels(self) -> list[str]:
+        """Each row's class name."""
+        return [self.names[index] for index in self.class_id.tolist()]
+
+    def draw(self, image: Picture, *, bgr: bool = False, font: PathLike | None = None) -> "Image.Image":
+        """A copy of the picture with boxes and labels on it."""
+        from dusknet.vision.drawing import draw_boxes
+
+        canvas = to_pillow(read_picture(image, bgr=bgr)).convert("RGB")
+        captions = [f"{label} {score:.0%}" for label, score in zip(self.labels, self.confidence, strict=True)]
+        draw_boxes(canvas, self.xyxy, self.class_id, captions, font)
+        return canvas
+
+    def to_json(self) -> list[dict[str, Any]]:
+        """The `objects` of Darknet's result schema."""
+        keys = ("center_x", "center_y", "width", "height")
+        boxes, scores = (array.astype(float).round(6).tolist() for array in (self.relative, self.confidence))
+        return [
+            {
+                "class_id": index,
+                "name": self.names[index],
+                "relative_coordinates": dict(zip(keys, box, strict=True)),
+                "confidence": score,
+            }
+            for index, box, score in zip(self.class_id.tolist(), boxes, scores, strict=True)
+        ]
+
+
+def tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "nothing"

@@ -1,0 +1,57 @@
+"""How a picture is laid onto a network's input, by Darknet's rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dusknet.graph.ops import Array
+
+Size = tuple[int, int]
+"""Width and height."""
+
+FILL = 0.5
+"""The input's value where the picture does not reach."""
+
+
+class Fit(NamedTuple):
+    """The picture is scaled to `scaled` and centred on a canvas, which it may underfill or overhang."""
+
+    picture: Size
+    scaled: Size
+    canvas: Size
+
+    @classmethod
+    def stretch(cls, picture: Size, canvas: Size) -> "Fit":
+        return cls(picture, canvas, canvas)
+
+    @classmethod
+    def letterbox(cls, picture: Size, canvas: Size) -> "Fit":
+        return cls(picture, min(_undistorted(picture, canvas)), canvas)
+
+    @classmethod
+    def cover(cls, picture: Size, canvas: Size) -> "Fit":
+        """The short side fits, and the centre is cropped."""
+        return cls(picture, max(_undistorted(picture, canvas)), canvas)
+
+    def samples(self, axis: int) -> Array:
+        """For each column (axis 0) or row of the canvas, its coordinate in the picture; -1 where there is none.
+
+        The corners are aligned: the first and last samples fall on the first and last pixels.
+        """
+        length, scaled, canvas = (size[axis] for size in self)
+        position = np.arange(canvas) - int((canvas - scaled) / 2)
+        coordinate = position * ((length - 1) / max(scaled - 1, 1))
+        return np.where((position >= 0) & (position < scaled), coordinate, -1)
+
+    def to_picture(self, boxes: Array) -> Array:
+        """Centres and sizes relative to the canvas become relative to the picture."""
+        if self.scaled == self.canvas:
+            return boxes
+        share = np.divide(self.scaled, self.canvas, dtype=np.float32)
+        return np.hstack([(boxes[:, :2] - (1 - share) / 2) / share, boxes[:, 2:] / share])
+
+
+def _undistorted(picture: Size, canvas: Size) -> tuple[Size, Size]:
+    """The picture at the canvas's width, and at its height."""
+    (w, h), (width, height) = picture, canvas
+    return (width, max(1, h * width // w)), (max(1, w * height // h), height)

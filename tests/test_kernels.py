@@ -1,0 +1,224 @@
+"""Each kernel against the NumPy meaning, on odd sizes and channel counts, for every vector width."""
+
+import random
+import re
+
+import emulation
+import numpy as np
+import pytest
+from support import assert_close, meaning, photo
+
+from dusknet.engines.native import compiler, costs, program, resizer
+from dusknet.engines.native.engine import NativeEngine
+from dusknet.engines.native.kernels.base import Layout
+from dusknet.engines.native.kernels.direct import Direct
+from dusknet.engines.native.kernels.resize import Resize
+from dusknet.engines.native.kernels.toom_cook import Scheme, most_outputs, transform
+from dusknet.engines.native.planner import plan
+from dusknet.engines.native.target import Target, host, narrowed_to_avx2
+from dusknet.graph import ops
+from dusknet.graph.activations import ACTIVATIONS
+from dusknet.graph.ops import BATCH, Window
+from dusknet.graph.passes import for_inference
+from dusknet.graph.tensor import Tensor, concat, constant
+from dusknet.vision.fit import FILL, Fit
+
+# Where the processor lacks a width, LLVM splits the vectors: that still tests what is generated for it.
+TARGETS = {
+    "16 lanes": host()._replace(lanes=16, registers=32),
+    "8 lanes": narrowed_to_avx2(host()),
+    "NEON": emulation.NEON,
+}
+CHANNELS = [1, 2, 3, 5, 8, 12, 16, 17, 24, 33, 48, 70]
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    if request.param == "NEON" and not emulation.AVAILABLE and not host().is_arm:
+        pytest.skip(f"needs {', '.join(emulation.TOOLS)}")
+    return host() if request.param == "NEON" and host().is_arm else TARGETS[request.param]
+
+
+@pytest.fixture
+def check(target, tmp_path, monkeypatch):
+    def poisoned(floats, allocate=program.allocate):
+        memory = allocate(floats)
+        memory.fill(np.nan)
+        return memory
+
+    monkeypatch.setattr(program, "allocate", poisoned)
+
+    def check(x, *graph, spread=1.0):
+        values = np.random.default_rng(0).normal(0, spread, (1, *x.shape[1:])).astype(np.float32)
+        expected = meaning(graph, {"input": values})
+        if target is emulation.NEON:
+            steps, _ = plan(for_inference(graph, {}), target, threads=2)
+            got = emulation.emulate(steps, [values], [y.shape for y in expected], tmp_path)
+        else:
+            got = NativeEngine({}, 2, target).compile(graph)({"input": values})
+        for index, pair in enumerate(zip(got, expected, strict=True)):
+            assert_close(*pair, what=f"{graph[index].op} of {x.shape}")
+
+    return check
+
+
+def some_input(rng, channels=None, least=1, most=30):
+    shape = (BATCH, channels or rng.choice(CHANNELS), rng.randint(least, most), rng.randint(least, most))
+    return Tensor(ops.Input("input"), shape=shape)
+
+
+def convolve(x, filters, rows, columns=None, groups=1):
+    columns, values = columns or rows, np.random.default_rng(filters)
+    shape = (filters, x.channels // groups, rows.size, columns.size)
+    weight = values.normal(0, np.prod(shape[1:]) ** -0.5, shape)
+    return Tensor(ops.Conv(rows, columns, groups), x, constant(weight), constant(values.normal(size=filters)))
+
+
+def some_window(rng, dilations=(1, 1, 2)):
+    size, margin = rng.choice([1, 2, 3, 3, 5]), rng.randint(0, 3)
+    return Window(size, rng.choice([1, 1, 2, 3]), margin, margin, rng.choice(dilations))
+
+
+def choose_at_random(monkeypatch, rng, direct):
+    """Every candidate must be right, and not just the one that is cheapest on this machine."""
+
+    def choose(*problem):
+        kernels = list(costs.candidates(*problem))
+        return rng.choice([kernel for kernel in kernels if isinstance(kernel, Direct) == direct] or kernels)
+
+    monkeypatch.setattr(costs, "choose", choose)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_direct_convolution(check, seed, monkeypatch):
+    rng = random.Random(seed)
+    choose_at_random(monkeypatch, rng, direct=True)
+    groups = rng.choice([1, 1, 2, 3, 8])
+    x = some_input(rng, groups * rng.choice(CHANNELS[:9]), least=9)
+    filters = groups * rng.choice(CHANNELS)
+    pointwise = convolve(x, rng.choice(CHANNELS), Window(1))
+    check(x, pointwise, convolve(x + 1, filters, some_window(rng), some_window(rng), groups).maximum(0))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_winograd_convolution(check, seed, monkeypatch):
+    rng = random.Random(seed)
+    choose_at_random(monkeypatch, rng, direct=False)
+    x = some_input(rng, rng.choice([8, 9, 16, 30, 67, 150, 300]), least=5, most=rng.choice([14, 50]))
+    size, stride = rng.choice([(3, 1), (3, 1), (3, 2), (2, 1), (5, 1), (4, 2), (5, 2)])
+    margin = rng.choice([0, size // 2, size // 2, size + 4])
+    y = convolve(x, rng.choice(CHANNELS), Window(size, stride, margin, margin))
+    check(x, y * np.linspace(1, 2, y.channels).reshape(1, -1, 1, 1))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_depthwise_convolution(check, seed):
+    rng = random.Random(seed)
+    x = some_input(rng, least=9, most=45)
+    check(x, convolve(x, x.channels, some_window(rng), some_window(rng), x.channels).maximum(0))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_max_pool(check, seed):
+    rng = random.Random(seed)
+    x, size = some_input(rng, most=45), rng.choice([1, 2, 3, 5, 9, 13])
+    rows, columns = (Window(size, rng.randint(1, 3), (size - 1) // 2, size // 2) for _ in range(2))
+    check(x, Tensor(ops.MaxPool(rows, columns), x - 5), Tensor(ops.DepthMax(rng.randint(1, x.channels)), x))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_reductions_and_broadcasts(check, seed):
+    x = some_input(random.Random(seed))
+    check(x, x.sum(2, 3) * x, x.softmax(1), x.softmax(2), x - x.max(3), (x - 9).max(1, 2, 3))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rearrangements(check, seed):
+    rng = random.Random(seed)
+    x = some_input(rng, least=3, most=12)
+    doubled, start = x * 2, rng.randrange(x.channels)
+    joined = concat([doubled, x.slice(1, start, x.channels), x.exp(), doubled], 1)
+    check(
+        x, concat([x.abs(), joined, x.floor()], 1), joined.upsample(3) + 1, x.pad((1, 2), (0, 3), (2, 1)),
+        x.slice(2, 1, 3).slice(3, 0, x.shape[3], 2), x.transpose(0, 3, 1, 2).flatten(),
+        x.reshape(BATCH, x.size).pad((3, 1)).gather(1, np.arange(x.size + 4)[::-2]),
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize("spread", [1e-4, 1, 40])
+def test_activations(check, spread):
+    x = Tensor(ops.Input("input"), shape=(BATCH, 19, 5, 7))
+    names = [name for name in ACTIVATIONS if spread < 40 or name != "normalize_channels_softmax"]
+    check(x, *(ACTIVATIONS[name](x) for name in names), spread=spread)
+
+
+def test_powers(check):
+    x = Tensor(ops.Input("input"), shape=(BATCH, 9, 5, 7))
+    check(x, x**3, x**0, *((x.abs() + 0.01) ** exponent for exponent in (-0.75, -0.6, 0.25, -1, 1.37, 2.5)))
+
+
+@pytest.mark.parametrize(("size", "stride"), [(2, 1), (3, 1), (3, 2), (4, 2), (5, 1), (5, 2)])
+def test_toom_cook_matrices_convolve_exactly(size, stride):
+    window, values = Window(size, stride), np.random.default_rng(0)
+    for outputs in range(2, most_outputs(window) + 1):
+        scheme = Scheme(outputs, window)
+        data, taps = values.normal(size=scheme.span), values.normal(size=size)
+        points = np.multiply(transform(scheme.matrices.data, data), transform(scheme.matrices.filter, taps))
+        assert len(points) == scheme.products
+        assert_close(transform(scheme.matrices.result, points), np.correlate(data, taps)[::stride], 1e-12)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_resize(target, seed, tmp_path):
+    rng = random.Random(seed)
+    size, canvas = ((rng.choice([1, 2, 7, 33]), rng.choice([1, 3, 20, 41])) for _ in range(2))
+    pixels = np.dstack([photo(*size), photo(*size, seed=1)])[..., : [1, 3, 3, 4, 6, 2][seed]].copy()
+    fit = rng.choice([Fit.stretch, Fit.letterbox, Fit.cover])(size, canvas)
+    expected = pixels.transpose(2, 0, 1) / 255
+    for axis in (0, 1):
+        at, known = fit.samples(axis), np.arange(size[axis])
+        expected = np.apply_along_axis(lambda v: np.interp(at, known, v, left=FILL), 2 - axis, expected)  # noqa: B023
+    if target is emulation.NEON:
+        steps = resizer.plan_for(Resize(pixels.shape[2], canvas[1], canvas[0], FILL, reverse=False))
+        (got,) = emulation.emulate(steps, resizer.operands(pixels, fit), [expected.shape], tmp_path)
+    else:
+        (got,) = resizer.Resizer(NativeEngine({}, 2, target))(pixels, fit)
+    assert_close(got, expected)
+
+
+FOREIGN = {
+    "AVX-512": Target("x86_64-unknown-linux-gnu", "skylake-avx512", "", 16, 32),
+    "AVX2": Target("x86_64-unknown-linux-gnu", "haswell", "", 8, 16),
+    "SSE2": Target("x86_64-unknown-linux-gnu", "x86-64", "", 4, 16),
+    "Windows": Target("x86_64-pc-windows-msvc", "haswell", "", 8, 16),
+    "NEON": emulation.NEON,
+}
+
+
+def foreign_assembly(generator, name):
+    try:
+        return compiler.assembly(generator, FOREIGN[name])
+    except RuntimeError as error:
+        pytest.skip(f"this llvmlite cannot generate for {name}: {error}")
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+def test_kernels_call_nothing(name):
+    x = Tensor(ops.Input("input"), shape=(BATCH, 64, 30, 30))
+    y = convolve(x, 64, Window(3, 1, 1, 1))
+    graph = [ACTIVATIONS["gelu"](y).floor() ** 0.3, x.pad((3, 4), (1, 1), (2, 2))]
+    for step in plan(for_inference(graph, {}), FOREIGN[name], threads=2)[0].steps:
+        assert not re.search(r"^\s+(callq?|blr?)\s", foreign_assembly(step.kernel, name), re.MULTILINE)
+
+
+@pytest.mark.parametrize(("name", "register"), [("AVX-512", "zmm"), ("AVX2", "ymm"), ("NEON", r"v\d+\.4s")])
+@pytest.mark.parametrize("size", [1, 3])
+def test_inner_products_stay_in_full_width_registers(name, register, size):
+    layout = Layout(256, 26, 26, FOREIGN[name].lanes, 272)
+    window = Window(size, 1, size // 2, size // 2)
+    kernel = costs.choose(ops.Conv(window, window), layout, layout, FOREIGN[name], 2)
+    blocks = re.split(r"^\.LBB\w+:", foreign_assembly(kernel, name), flags=re.MULTILINE)
+    loops = [re.split(r"^\s+(?:j\w+|b\.\w+)\s", block, flags=re.MULTILINE)[0] for block in blocks]
+    hottest = max(loops, key=lambda code: len(re.findall("vfmadd|fmla", code)))
+    assert re.search(register, hottest)
+    assert not re.search(r"mm\d+.*\(%r[sb]p\)|\(%r[sb]p\).*mm\d|q\d+, \[(sp|x29)", hottest)

@@ -1,0 +1,245 @@
+"""The native engine's promises about threads, processes, memory, bad numbers and its cache."""
+
+import gc
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import architecture, assert_close, noise, photo, run_dusknet, write_cfg, write_detector, write_model
+
+import dusknet
+from dusknet.engines.native import compiler, target, threads
+from dusknet.engines.native.kernels.pointwise import Pointwise
+from dusknet.engines.native.plan import NumpyStep
+from dusknet.engines.native.runtime import Job, Lead
+
+
+@pytest.fixture
+def model(tmp_path):
+    return dusknet.load(*write_detector(tmp_path), threads=2)
+
+
+def steps_of(model):
+    return model.runner.compiled(model.architecture.choose(None)).run.program.plan.steps
+
+
+def test_results_are_copies(model):
+    (first,) = model.forward(noise(1, 3, 48, 64))
+    kept = first.copy()
+    model.forward(noise(1, 3, 48, 64, seed=1))
+    assert (first == kept).all()
+
+
+def test_many_threads_share_one_model(model):
+    inputs = [noise(1, 3, 48, 64, seed=seed) for seed in range(8)]
+    expected = [model.forward(x)[0] for x in inputs]
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(model.forward, inputs * 25))
+    assert all((got == wanted).all() for (got,), wanted in zip(results, expected * 25, strict=True))
+
+
+@pytest.mark.parametrize("count", [1, 3, 16])
+def test_any_thread_count_gives_the_same_result(tmp_path, model, count):
+    x = noise(3, 3, 240, 320)
+    one, other = (dusknet.load(*write_detector(tmp_path), size=(320, 240), threads=n) for n in (2, count))
+    for _ in range(10):
+        assert_close(other.forward(x)[0], one.forward(x)[0])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_survives_a_fork_in_the_middle_of_a_run(model):
+    x, stop = noise(1, 3, 48, 64), threading.Event()
+    (expected,) = model.forward(x)
+
+    def keep_busy():
+        while not stop.is_set():
+            model.forward(x)
+
+    busy = threading.Thread(target=keep_busy)
+    busy.start()
+    try:
+        for _ in range(5):
+            child = multiprocessing.get_context("fork").Process(target=lambda: assert_close(model.forward(x)[0], expected))
+            child.start()
+            child.join(30)
+            child.kill()
+            assert child.exitcode == 0
+    finally:
+        stop.set()
+        busy.join()
+
+
+def test_pickles(model):
+    x = noise(1, 3, 48, 64)
+    assert (pickle.loads(pickle.dumps(model)).forward(x)[0] == model.forward(x)[0]).all()
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timer signals")
+def test_ctrl_c_leaves_no_worker_running(tmp_path):
+    model, x = dusknet.load(*write_detector(tmp_path), size=(640, 480), threads=4), noise(1, 3, 480, 640)
+    (expected,) = model.forward(x)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for attempt in range(30):
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 0.002 + attempt * 1e-4)
+                while True:
+                    model.forward(x)
+            assert model._native._crew.pool._job[Job.OPEN] == 0
+            assert (model.forward(x)[0] == expected).all()
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.mark.skipif(not hasattr(time, "pthread_getcpuclockid"), reason="needs thread clocks")
+def test_idle_workers_sleep_and_end_with_their_model(tmp_path):
+    model = dusknet.load(*write_detector(tmp_path), threads=2)
+    model.forward(noise(1, 3, 48, 64))
+    (worker,) = model._native._crew.pool._workers
+    clock = time.pthread_getcpuclockid(worker.ident)
+    time.sleep(0.3)
+    before = time.clock_gettime(clock)
+    time.sleep(0.2)
+    assert time.clock_gettime(clock) == before
+
+    program = weakref.ref(model.runner.compiled(model.architecture.choose(None)).run.program)
+    del model
+    gc.collect()
+    worker.join(10)
+    assert not worker.is_alive()
+    assert program() is None
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, 4),
+        ({"cpu.max": "max 100000"}, 4),
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+    ],
+)
+def test_default_threads_are_the_least_of_cores_affinity_and_quota(tmp_path, monkeypatch, files, expected):
+    siblings = {f"cpu{cpu}/topology/thread_siblings_list": f"{cpu // 2 * 2}-{cpu | 1}" for cpu in range(16)}
+    for name, text in (siblings | files).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(target, "_CPUS", tmp_path)
+    monkeypatch.setattr(target, "_CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    assert target.default_threads() == expected
+
+
+def test_threads_spin_less_when_they_outnumber_the_cores():
+    cores = target.default_threads()
+    assert threads.Pool(cores + 1)._job[Job.SPINS] < threads.Pool(cores)._job[Job.SPINS] / 10
+
+
+@pytest.mark.parametrize("shape", [(3, 48, 64), (1, 3, 64, 48), (1, 1, 48, 64), (1, 48, 64, 3), (0, 3, 48, 64)])
+def test_shapes_are_checked_at_the_door(model, shape):
+    with pytest.raises(dusknet.DusknetError, match=r"takes \(batch, 3, 48, 64\)"):
+        model.forward(np.zeros(shape, np.float32))
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("place", [(0, 0, 0, 0), (1, 2, 47, 63)])
+def test_non_finite_input_is_an_error(tmp_path, engine, bad, place):
+    x = noise(2, 3, 48, 64)
+    x[place] = bad
+    with pytest.raises(dusknet.DusknetError, match="input holds NaN"):
+        dusknet.load(*write_detector(tmp_path), engine=engine).forward(x)
+
+
+@pytest.mark.parametrize("engine", ["native", "torch"])
+@pytest.mark.parametrize("after", ["", "[activation] activation=relu", "[maxpool] size=2", "[logistic]"])
+def test_non_finite_output_is_an_error(tmp_path, engine, after):
+    model = dusknet.load(*write_model(tmp_path, f"[lrn] kappa=-1 {after}"), engine=engine)
+    with pytest.raises(dusknet.DusknetError, match="output holds NaN"):
+        model.forward(noise(1, 3, 7, 9))
+
+
+def test_denormals_are_flushed_inside_and_only_inside(tmp_path):
+    model = dusknet.load(*write_model(tmp_path, "[upsample] stride=1 scale=0.5"))
+    tiny = np.full((1, 3, 7, 9), 1e-40, np.float32)
+    assert not model.forward(tiny)[0].any()
+    assert (tiny * np.float32(0.5)).all()
+
+
+def test_routes_and_epilogues_cost_no_step(tmp_path):
+    conv = "[conv] filters=32 batch_normalize=1 activation=mish"
+    body = f"{conv} [route] layers=-1 groups=2 group_id=1 {conv} [shortcut] from=0 [sam] from=0 [route] layers=-1,0"
+    labels = [step.kernel.label for step in steps_of(dusknet.load(*write_model(tmp_path, body)))]
+    assert labels == ["import", "direct 1x1", "direct 1x1", "export"]
+
+
+def test_the_core_layers_run_on_generated_kernels(tmp_path):
+    body = """[conv] filters=7 [lrn] [maxpool] size=3 stride=2 antialiasing=1 [sam] from=-1
+        [shortcut] from=0,1 weights_type=per_channel weights_normalization=softmax [route] layers=-1,-2
+        [maxpool] maxpool_depth=1 out_channels=3 [upsample] [shortcut] from=-3"""
+    steps = steps_of(dusknet.load(*write_model(tmp_path, body)))
+    assert not any(isinstance(step, NumpyStep) for step in steps)
+    assert any(isinstance(step.kernel, Pointwise) for step in steps)
+
+
+def test_buffers_are_reused(tmp_path):
+    def arena(depth):
+        model = dusknet.load(*write_model(tmp_path, "[conv] filters=32 " * depth, width=40, height=40))
+        return model.runner.compiled((depth - 1,)).run.program.schedule.arena
+
+    assert arena(30) <= 1.5 * arena(4)
+
+
+def test_the_cache_key_covers_the_machine_and_the_generator(monkeypatch):
+    host = target.host()
+    variants = [host, host._replace(cpu="other"), host._replace(features="+other"), host._replace(triple="other")]
+    keys = {compiler.symbol(Lead(), variant) for variant in variants}
+    monkeypatch.setattr(compiler.llvmlite, "__version__", "0")
+    keys.add(compiler.symbol(Lead(), host))
+    monkeypatch.setattr(compiler, "_source_digest", lambda: "edited")
+    assert len(keys | {compiler.symbol(Lead(), host)}) == 6
+
+
+def test_no_state_of_the_cache_changes_a_result(tmp_path, monkeypatch):
+    cfg, weights = write_detector(tmp_path)
+    Image.fromarray(photo()).save(tmp_path / "a.png")
+    monkeypatch.setenv("DUSKNET_CACHE", str(tmp_path / "cache"))
+
+    def detect(_=None):
+        result = run_dusknet("detect", tmp_path / "a.png", "--cfg", cfg, "--weights", weights, "--json", "-")
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    with ThreadPoolExecutor(4) as pool:  # four processes fill it at once
+        (expected,) = set(pool.map(detect, range(4)))
+    assert "confidence" in expected
+    files = sorted((tmp_path / "cache" / "kernels").iterdir())
+    written = [file.stat().st_mtime_ns for file in files]
+    assert detect() == expected
+    assert [file.stat().st_mtime_ns for file in files] == written
+
+    sound = [file.read_bytes() for file in files]
+    for index, (file, data) in enumerate(zip(files, sound, strict=True)):
+        flipped = data[:200] + bytes([data[200] ^ 4]) + data[201:]
+        file.write_bytes([flipped, data[: len(data) // 2], b"", sound[index - 1]][index % 4])
+    assert detect() == expected
+    assert [file.read_bytes() for file in files] == sound
+
+    monkeypatch.setenv("DUSKNET_CACHE", str(tmp_path / "a.png"))  # not even root can make a folder there
+    assert detect() == expected
+
+
+def test_passes_leave_the_parameters_alone(tmp_path):
+    model = dusknet.load(*write_detector(tmp_path))
+    stored = np.fromfile(tmp_path / "net.weights", "<f4", offset=20)
+    assert (np.concatenate([array.ravel() for array in model.parameters.values()]) == stored).all()
