@@ -1,32 +1,60 @@
-"""The `dusknet` command. Each command imports what it needs when it runs, so that all start quickly."""
+"""The `dusknet` command.
 
+Each command is a module with `declare(parser)` and `run(arguments)`. It imports what it needs when it
+runs, because for one picture, starting up is most of the time.
+"""
+
+import argparse
+import gc
 import os
 import sys
 import warnings
+from collections.abc import Sequence
+from typing import NoReturn
 
-import typer
-
+from dusknet import __version__
 from dusknet.cli import bench, classify, detect, export, info
 from dusknet.cli.terminal import complain
 from dusknet.errors import DusknetError
 
-app = typer.Typer(
-    help="Darknet, rebuilt in Python: run and export .cfg and .weights models.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (detect.detect, classify.classify, info.info, bench.bench, export.export):
-    app.command()(command)
+COMMANDS = (detect, classify, info, bench, export)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        complain(f"error: {message}; see {self.prog} --help")
+        sys.exit(2)
+
+
+def run(words: Sequence[str]) -> int:
+    """The exit code."""
+    parser = _Parser(prog="dusknet", description="Darknet, rebuilt in Python.")
+    parser.add_argument("--version", action="version", version=f"dusknet {__version__}")
+    choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        own = choices.add_parser(command.__name__.rpartition(".")[2], help=command.__doc__, description=command.__doc__)
+        own.set_defaults(run=command.run)
+        command.declare(own)
+    arguments = parser.parse_args(words or ["--help"])
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+            return int(arguments.run(arguments) or 0)
+    except DusknetError as error:
+        complain(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
 
 
 def main() -> None:
     # Left alone, NumPy's BLAS starts threads that spin on our cores through the first pictures.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")  # type: ignore[assignment]
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
-        app()
-    except DusknetError as error:
-        complain(f"error: {error}")
-        sys.exit(1)
+        code = run(sys.argv[1:])
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 141
+    gc.freeze()  # spares the exit a last search for garbage
+    sys.exit(code)

@@ -1,9 +1,9 @@
-import statistics
-import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+"""Time a network alone, layer by layer. Without weights it runs on seeded ones."""
 
-from typer import Option
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from dusknet.cli import options
 from dusknet.cli.terminal import counted, say, show_table
@@ -14,30 +14,24 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def bench(
-    cfg: options.Cfg = None,
-    weights: options.Weights = None,
-    names: options.Names = None,
-    batch: Annotated[int, Option(min=1, help="Pictures in each call.")] = 1,
-    seconds: Annotated[float, Option(min=0, help="How long to measure.")] = 2.0,
-    profile: Annotated[bool, Option(help="Show where the native engine's time goes.")] = True,
-    size: options.Size = None,
-    engine: options.Engine = "native",
-    device: options.Device = "cpu",
-    precision: options.Precision = "exact",
-    threads: options.Threads = None,
-) -> None:
-    """Time the network alone, layer by layer. Without weights it runs on seeded ones."""
+def declare(parser: ArgumentParser) -> None:
+    parser.add_argument("--batch", type=options.count, default=1, help="pictures in each call (default: 1)")
+    parser.add_argument("--seconds", type=float, default=2, help="how long to measure (default: 2)")
+    options.add_model(parser)
+    options.add_engine(parser)
+
+
+def run(arguments: Namespace) -> None:
     import numpy as np
 
     from dusknet.engines.native.target import host
     from dusknet.graph.passes import flops_by_layer
     from dusknet.loading import cfg_and_weights
-    from dusknet.model import Settings, load, seeded_model
+    from dusknet.model import Settings, seeded_model
 
-    cfg, weights = cfg_and_weights(cfg, weights)
-    settings = Settings(options.parse_size(size), None, engine, device, precision, threads)
-    model = load(cfg, weights, names, **settings._asdict()) if weights else seeded_model(cfg, settings)
+    cfg, weights = cfg_and_weights(arguments.cfg, arguments.weights)
+    model = options.load_model(arguments) if weights else seeded_model(cfg, Settings(**options.settings(arguments)))
+    batch, seconds, native = arguments.batch, arguments.seconds, arguments.engine == "native"
     x = np.random.default_rng(0).random((batch, model.channels, *model.size[::-1]), np.float32)
     flops = flops_by_layer(model.architecture.build(model.size).outputs)
 
@@ -46,10 +40,10 @@ def bench(
         model.forward(x, steps=1)
         return time.perf_counter() - start
 
-    each = statistics.median(_repeat(timed, seconds)) / batch
-    if profile and engine == "native":
+    each = np.median(_repeat(timed, seconds)) / batch
+    if native:
         _show_profile(_repeat(model.profile, seconds / 2), [layer.kind for layer in model.architecture.layers])
-    where = f"{host().name}, {counted(model.threads, 'thread')}" if engine == "native" else f"torch on {device}"
+    where = f"{host().name}, {counted(model.threads, 'thread')}" if native else f"torch on {arguments.device}"
     say(
         f"{cfg.stem} at {model.size[0]}x{model.size[1]}, {where}: {1e3 * each:.2f} ms a picture, "
         f"{1 / each:.1f} a second, as if {flops.total() / each / 1e9:.0f} GFLOP/s"
@@ -65,6 +59,8 @@ def _repeat(measure: Callable[[], T], seconds: float) -> list[T]:
 
 
 def _show_profile(runs: "list[list[Timing]]", kinds: list[str]) -> None:
+    import statistics
+
     times = [statistics.median(timing.seconds for timing in stage) for stage in zip(*runs, strict=True)]
     rows = []
     for (layers, kernels, _), seconds in zip(runs[0], times, strict=True):

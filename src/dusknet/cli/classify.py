@@ -1,6 +1,6 @@
-from typing import Annotated
+"""Name the likeliest classes of pictures."""
 
-from typer import Option
+from argparse import ArgumentParser, Namespace
 
 from dusknet.cli import options
 from dusknet.cli.problems import Problems
@@ -8,34 +8,23 @@ from dusknet.cli.terminal import say, with_progress
 from dusknet.errors import DusknetError
 
 
-def classify(
-    sources: options.Sources,
-    cfg: options.Cfg = None,
-    weights: options.Weights = None,
-    names: options.Names = None,
-    top: Annotated[int, Option(help="How many classes to show.")] = 5,
-    exif: options.Exif = True,
-    size: options.Size = None,
-    encoding: options.Encoding = "utf-8",
-    engine: options.Engine = "native",
-    device: options.Device = "cpu",
-    precision: options.Precision = "exact",
-    threads: options.Threads = None,
-) -> None:
-    """Name the likeliest classes of pictures."""
-    from dusknet.model import load
+def declare(parser: ArgumentParser) -> None:
+    options.add_sources(parser)
+    parser.add_argument("--top", type=options.count, default=5, help="how many classes to show (default: 5)")
+    options.add_model(parser)
+    options.add_engine(parser)
 
+
+def run(arguments: Namespace) -> int:
     problems = Problems()
-    pictures = problems.find(sources)
-    model = load(
-        cfg, weights, names, size=options.parse_size(size), engine=engine, device=device, precision=precision,
-        threads=threads, exif=exif, encoding=encoding,
-    )  # fmt: skip
+    if not (pictures := problems.find(arguments.sources)):
+        return problems.exit_code
+    model = options.load_model(arguments)
     for path in with_progress(pictures, len(pictures), "Classifying"):
         try:
             pixels = model.read(path)
         except DusknetError as error:
             problems.report(error)
             continue
-        say(f"{path}: " + ", ".join(f"{name} {share:.1%}" for name, share in model.classify(pixels, top)))
-    problems.finish()
+        say(f"{path}: " + ", ".join(f"{name} {share:.1%}" for name, share in model.classify(pixels, arguments.top)))
+    return problems.exit_code

@@ -1,17 +1,17 @@
+"""Show each layer's shape, parameters and arithmetic. Weights and names are checked if they are given."""
+
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 
 from dusknet.cli import options
 from dusknet.cli.terminal import counted, say, show_table
 
 
-def info(
-    cfg: options.Cfg = None,
-    weights: options.Weights = None,
-    names: options.Names = None,
-    size: options.Size = None,
-    encoding: options.Encoding = "utf-8",
-) -> None:
-    """Show each layer's shape, parameters and arithmetic. Weights and names are checked if they are given."""
+def declare(parser: ArgumentParser) -> None:
+    options.add_model(parser)
+
+
+def run(arguments: Namespace) -> None:
     from dusknet.formats.weights import read_weights
     from dusknet.graph.ops import describe
     from dusknet.graph.passes import flops_by_layer
@@ -19,9 +19,9 @@ def info(
     from dusknet.layers.parameters import unpack
     from dusknet.loading import cfg_and_weights, class_names
 
-    cfg, weights = cfg_and_weights(cfg, weights)
+    cfg, weights = cfg_and_weights(arguments.cfg, arguments.weights)
     architecture = Architecture(cfg)
-    net = architecture.build(options.parse_size(size))
+    net = architecture.build(arguments.size)
     flops, sizes = flops_by_layer(net.outputs), Counter[int]()
     for spec in net.parameters.values():
         sizes[spec.layer] += spec.size
@@ -39,5 +39,6 @@ def info(
         stored = read_weights(weights)
         unpack(list(net.parameters.values()), stored)
         say(f"{weights.name} fits, and has seen {counted(stored.seen, 'picture')}")
-    if names:
-        say(f"{names.name} names all {counted(len(class_names(names, architecture.classes, None, encoding)), 'class')}")
+    if arguments.names:
+        names = class_names(arguments.names, architecture.classes, None, arguments.encoding)
+        say(f"{arguments.names.name} names {counted(len(names), 'class')}")

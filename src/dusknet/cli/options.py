@@ -1,41 +1,59 @@
 """The options that several commands share."""
 
 import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
-
-from dusknet.errors import DusknetError
-
-_MODEL, _ENGINE = "Model", "Engine"
-
-Sources = Annotated[list[Path], Argument(help="Pictures, folders, globs, or .txt lists of pictures.")]
-Cfg = Annotated[
-    Path | None, Option(help="The network. Default: beside the weights, of the same name.", rich_help_panel=_MODEL)
-]
-Weights = Annotated[Path | None, Option(help="The .weights file.", rich_help_panel=_MODEL)]
-Names = Annotated[
-    Path | None, Option(help="A .names or .data file. Default: beside the weights.", rich_help_panel=_MODEL)
-]
-Encoding = Annotated[str, Option(help="Of the class names, such as gbk.", rich_help_panel=_MODEL)]
-Size = Annotated[
-    str | None, Option(metavar="WxH", help="The network's input size. Default: the cfg's.", rich_help_panel=_MODEL)
-]
-Letterbox = Annotated[
-    bool | None, Option("--letterbox/--stretch", help="Default: the cfg's letter_box.", rich_help_panel=_MODEL)
-]
-Exif = Annotated[bool, Option(help="Turn pictures upright by their EXIF tag.")]
-Engine = Annotated[Literal["native", "torch"], Option(help="A GPU needs torch.", rich_help_panel=_ENGINE)]
-Device = Annotated[str, Option(help="cpu, cuda, cuda:1...", rich_help_panel=_ENGINE)]
-Precision = Annotated[Literal["exact", "fast"], Option(help="fast may use 16 bits.", rich_help_panel=_ENGINE)]
-Threads = Annotated[int | None, Option(help="Default: one for each core.", rich_help_panel=_ENGINE)]
+if TYPE_CHECKING:
+    from dusknet.model import Model
 
 
-def parse_size(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
+def add_sources(parser: ArgumentParser) -> None:
+    parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="a picture, folder, glob or .txt list")
+    parser.add_argument("--no-exif", dest="exif", action="store_false", help="do not turn pictures upright")
+
+
+def add_model(parser: ArgumentParser, *, letterbox: bool = False) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add("--cfg", type=Path, help="the network (default: beside the weights, of the same name)")
+    add("--weights", type=Path, help="the .weights file")
+    add("--names", type=Path, help="a .names or .data file (default: beside the weights, of the same name)")
+    add("--encoding", default="utf-8", help="of the class names, such as gbk (default: utf-8)")
+    add("--size", type=size, metavar="WxH", help="of the network's input (default: the cfg's)")
+    if letterbox:
+        add("--letterbox", action="store_const", const=True, help="keep proportions (default: the cfg's letter_box)")
+        add("--stretch", dest="letterbox", action="store_const", const=False, help="fill the whole input")
+
+
+def add_engine(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("engine").add_argument
+    add("--engine", choices=["native", "torch"], default="native", help="a GPU needs torch (default: native)")
+    add("--device", default="cpu", help="cpu, cuda, cuda:1... (default: cpu)")
+    add("--precision", choices=["exact", "fast"], default="exact", help="fast allows 16 bits (default: exact)")
+    add("--threads", type=count, help="default: one for each core")
+
+
+def settings(arguments: Namespace) -> dict[str, Any]:
+    from dusknet.model import Settings
+
+    return {key: value for key, value in vars(arguments).items() if key in Settings._fields}
+
+
+def load_model(arguments: Namespace) -> "Model":
+    from dusknet.model import load
+
+    return load(arguments.cfg, arguments.weights, arguments.names, encoding=arguments.encoding, **settings(arguments))
+
+
+def size(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"([0-9]{1,9})(?:\s*[xX,]\s*([0-9]{1,9}))?", text.strip())
     if not match:
-        raise DusknetError(f"--size {text}: give the width and height as in 608x352, or one number for both")
+        raise ArgumentTypeError("give the width and height as in 608x352, or one number for both")
     return int(match[1]), int(match[2] or match[1])
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
+        raise ArgumentTypeError("give a whole number, 1 or more")
+    return int(text)

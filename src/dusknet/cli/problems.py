@@ -1,8 +1,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from typer import Exit
-
 from dusknet.cli.terminal import complain
 from dusknet.errors import DusknetError
 
@@ -24,14 +22,12 @@ class Problems:
             except DusknetError as error:
                 complain(f"error: {error}")
                 self._empty_sources += 1
-        if not pictures:
-            self.finish()
         return pictures
 
     def report(self, error: DusknetError) -> None:
         complain(f"error: {error}")
         self.unread += 1
 
-    def finish(self) -> None:
-        if self.unread or self._empty_sources:
-            raise Exit(1)
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.unread or self._empty_sources else 0

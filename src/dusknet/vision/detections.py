@@ -69,5 +69,7 @@ class Detections:
         ]
 
 
-def tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "nothing"
+def tally(counts: Counter[str], most: int | None = None) -> str:
+    named = counts.most_common(most)
+    others = counts.total() - sum(count for _, count in named)
+    return (", ".join(f"{count} {name}" for name, count in named) or "nothing") + f" and {others} more" * bool(others)
