@@ -18,8 +18,8 @@ _KERNEL_MARK = 1 << 60
 
 
 def emulate(plan, inputs, output_shapes, folder):
-    schedule = Schedule(plan.steps, threads=2)
-    generators = [*schedule.kernels, Lead()]
+    schedule = Schedule(plan.steps, NEON, threads=2)
+    generators = [*dict.fromkeys(schedule.kernels), Lead()]
     symbols = [compiler.symbol(generator, NEON) for generator in generators]
     for generator, symbol in zip(generators, symbols, strict=True):
         (folder / f"{symbol}.o").write_bytes(compiler.object_code(generator, NEON))

@@ -15,6 +15,9 @@ from dusknet.graph.ops import Conv, Window
 FAR_FLOATS = 3.0
 """Floats that a core streams in a cycle from beyond its own caches."""
 
+_MOST_STORED = 2_500_000
+"""Floats of transformed filters that one layer may keep. They cost memory, and time to load."""
+
 
 @functools.lru_cache(maxsize=1024)
 def choose(conv: Conv, source: Layout, result: Layout, target: Target, threads: int) -> Direct | Winograd:
@@ -52,48 +55,64 @@ def _winograds(
     source: Layout, result: Layout, rows: Scheme, columns: Scheme, target: Target, threads: int
 ) -> Iterator[Winograd]:
     count = ceil_div(result.height, rows.outputs) * ceil_div(result.width, columns.outputs)
-    points = rows.products * columns.products
+    points, tile = rows.products * columns.products, _best_tile(min(count, 60), result.vectors, target)
+    width, room = tile.vectors * result.lanes, target.cache // points
 
-    def product_cycles(tile: Tile) -> float:
-        return tile.strips_cycles(min(count, 60)) * ceil_div(result.vectors, tile.vectors)
-
-    tile = min(tiles(target, count, result.vectors), key=product_cycles)
-    width = tile.vectors * result.lanes
-
-    def even_group(most: int) -> int:
-        groups = ceil_div(count, max(tile.rows, most // tile.rows * tile.rows))
+    def group(most: int, sharers: int = 1) -> int:
+        """Evens out the groups, in a number that the threads can share."""
+        groups = round_up(ceil_div(count, max(tile.rows, most // tile.rows * tile.rows)), sharers)
         return min(count, round_up(ceil_div(count, groups), tile.rows))
 
-    def even_chunk(most: int) -> int:
+    def chunk(most: int) -> int:
         chunks = ceil_div(source.padded, max(source.lanes, most))
         return round_up(ceil_div(source.padded, chunks), source.lanes)
 
     kernel = functools.partial(Winograd, Output(result), source, rows, columns, tile)
-    room = target.cache // points  # for each point
-    if points * source.channels * result.padded <= 16 * target.cache:
-        for share in (0.4, 0.7):
-            yield kernel(even_group(int(room * share) // (source.padded + width)), even_chunk(512), stored=True)
-    chunk = even_chunk(1 << (room // 2 // width).bit_length() - 1)
-    yield kernel(even_group(room // width), chunk, stored=False, phase="products")
+    if points * source.channels * result.padded <= _MOST_STORED:
+        for most in dict.fromkeys(group(size, threads) for size in (1, room * 2 // 3 // (source.padded + width), 42)):
+            yield kernel(most, chunk(512), stored=True)
+        yield kernel(group(room // width), chunk(512), stored=True, phase="products")
+    fresh = chunk(1 << max(1, room * 2 // 3 // width).bit_length() - 1)
+    yield kernel(group(room // width), fresh, stored=False, phase="products")
+    yield kernel(group(room // width, threads), fresh, stored=False)
+
+
+@functools.lru_cache(maxsize=1024)
+def _best_tile(rows: int, vectors: int, target: Target) -> Tile:
+    return min(tiles(target, rows, vectors), key=lambda t: t.strips_cycles(rows) * ceil_div(vectors, t.vectors))
+
+
+def features(kernel: Winograd, target: Target, threads: int) -> list[float]:
+    source, tile, points, blocks = kernel.source, kernel.tile, kernel.points, kernel.blocks.number
+    count, groups, vectors = kernel.tiles, kernel.groups, blocks * tile.vectors
+    filters = points * source.channels * vectors
+    filter_floats = filters * kernel.output.layout.lanes
+    inputs = count * points * source.padded
+    far = lambda floats: min(1, max(0, floats / target.cache - 0.5))
+    shared = kernel.phase != "all"
+    resident = kernel.scratch + (kernel.inputs_size if shared else 0)
+    tasks = groups * (blocks if shared else 1)
+    share = max(kernel.group * groups / count * ceil_div(tasks, threads) / tasks * threads if not shared else round_up(tasks, threads) / tasks, 1)
+    if not shared:
+        share = min(share, (ceil_div(tasks - 1, threads) * kernel.group + (count - (tasks - 1) * kernel.group) * ((tasks - 1) % threads == 0)) * threads / count)
+    f = [
+        points * blocks * source.channels * tile.strips_cycles(count),
+        points * kernel.chunks * count * vectors,
+        0 if kernel.stored else groups * filters,
+        groups * filter_floats * far(resident + filter_floats) if kernel.stored else 0,
+        filter_floats if kernel.stored else 0,
+        count * source.vectors * (kernel.columns.span * kernel.rows.products + points),
+        inputs if shared else 0,
+        inputs * far(resident),
+        inputs * blocks * far(resident),
+        count * vectors * (points + kernel.rows.outputs * kernel.columns.products),
+        filter_floats * groups / kernel.group if kernel.stored else 0,
+    ]
+    return [x * share for x in f] + [shared * threads, threads]
 
 
 def cycles(kernel: Direct | Winograd, target: Target, threads: int) -> float:
     if isinstance(kernel, Direct):
         pads = kernel.rows.before or kernel.columns.before
         return kernel.cycles + (kernel.source.pixels * kernel.source.padded / FAR_FLOATS if pads else 0)
-    source, tile, points, blocks = kernel.source, kernel.tile, kernel.points, kernel.blocks.number
-    groups, vectors = ceil_div(kernel.tiles, kernel.group), blocks * tile.vectors
-    strips = ceil_div(kernel.tiles, tile.rows)
-    products = points * blocks * source.channels * tile.strips_cycles(kernel.tiles)
-    products += points * blocks * kernel.chunks * strips * (10 + tile.rows * tile.vectors)
-    filter_vectors = groups * points * source.channels * vectors
-    if not kernel.stored:
-        products += 2 * filter_vectors
-    elif kernel.scratch + points * source.channels * kernel.output.layout.padded > target.cache:
-        products = max(products, filter_vectors * kernel.output.layout.lanes / FAR_FLOATS)
-    inputs = 1.5 * kernel.tiles * source.vectors * (kernel.columns.span * kernel.rows.products + points)
-    if kernel.phase != "all":
-        inputs += kernel.tiles * source.padded * points / FAR_FLOATS
-    outputs = 1.5 * kernel.tiles * vectors * (points + kernel.rows.outputs * kernel.columns.products)
-    tasks = groups * (1 if kernel.phase == "all" else blocks)
-    return (inputs + products + outputs) * round_up(tasks, threads) / tasks
+    return sum(a * b for a, b in zip(features(kernel, target, threads), [1, 1, 2, .05, .1, 2, .2, 0, 0, 2, 0, 0, 0]))

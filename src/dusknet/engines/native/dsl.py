@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from llvmlite import ir
 
-from dusknet.engines.native.target import Target
+from dusknet.engines.native.target import LINE, Target
 
 I8, I32, I64, F32 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType()
 POINTER, VOID = ir.PointerType(), ir.VoidType()
@@ -256,9 +256,10 @@ class Ptr(Value):
         raw = code().load(address, typ=ir.VectorType(I8, count), align=1)
         return Vec(code().sitofp(code().zext(raw, ir.VectorType(I32, count)), ir.VectorType(F32, count)))
 
-    def prefetch(self) -> None:
-        """Starts to bring the line into the level 2 cache. Any address is harmless."""
-        intrinsic("llvm.prefetch.p0", VOID, self.value, I32(0), I32(2), I32(1))
+    def prefetch(self, floats: int) -> None:
+        """Starts to bring that many floats into the level 2 cache. Any address is harmless."""
+        for line in range(0, floats, LINE):
+            intrinsic("llvm.prefetch.p0", VOID, (self + line).value, I32(0), I32(2), I32(1))
 
 
 class Words(Value):

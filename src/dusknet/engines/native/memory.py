@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, Layout, round_up
-from dusknet.engines.native.target import LINE
+from dusknet.engines.native.target import LINE, Target
 from dusknet.graph.ops import Array
 
 INPUT_FLAG, OUTPUT_FLAG = 0, 1
@@ -75,8 +75,24 @@ class Regions:
         return Address(buffer)
 
 
-def pack(uses: Sequence[Sequence[Buffer]], start: int) -> int:
-    """Gives offsets to the buffers that each step uses, so that those done with make room. Returns the end."""
+def lay_out_arena(uses: Sequence[Sequence[Buffer]], target: Target) -> int:
+    """Gives offsets to the buffers that each stage uses, and returns the arena's size.
+
+    A map that fits the caches follows only maps of its own size. Each line then stays with the thread
+    that wrote it last, where otherwise a write would first have to take it from another core.
+    """
+
+    def family(buffer: Buffer) -> int:
+        return min(buffer.size, 8 * target.cache)
+
+    end = 0
+    for size in sorted({family(buffer) for buffers in uses for buffer in buffers}):
+        end = first_fit([[buffer for buffer in buffers if family(buffer) == size] for buffers in uses], end)
+    return end
+
+
+def first_fit(uses: Sequence[Sequence[Buffer]], start: int) -> int:
+    """Places buffers from `start` on, so that those done with make room. Returns the end."""
     last_use = {buffer: step for step, buffers in enumerate(uses) for buffer in buffers}
     live: list[Buffer] = []
     end = start

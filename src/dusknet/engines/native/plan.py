@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dusknet.engines.native.kernels.base import Kernel
+from dusknet.engines.native.kernels.base import Kernel, Part
 from dusknet.engines.native.memory import Address, Regions, View
 from dusknet.graph.ops import Array, Op, Shape
 
@@ -31,3 +31,23 @@ class Plan(NamedTuple):
     regions: Regions
     arguments: list[Address]
     """The regions that the caller supplies for each run."""
+
+
+class Call(NamedTuple):
+    kernel: Kernel
+    part: Part
+    operands: list[Address]
+
+
+class Stage(NamedTuple):
+    """Tasks that may run in any order. Each is calls that one thread makes in turn."""
+
+    steps: list[Step | NumpyStep]
+    tasks: list[list[Call]]
+    scratch: int
+
+    @property
+    def operands(self) -> list[Address]:
+        """Every task has the same buffers."""
+        users = self.tasks[0] if self.tasks else self.steps
+        return [address for user in users for address in user.operands]

@@ -7,7 +7,7 @@ import numpy as np
 
 from dusknet.engines.native import costs
 from dusknet.engines.native.fusion import Group, Kind, fuse, kind_of, split_for_kernels
-from dusknet.engines.native.kernels.base import FLAGS, Kernel, Layout, Output, Term, ceil_div, round_up
+from dusknet.engines.native.kernels.base import FLAGS, Kernel, Layout, Output, Term, round_up
 from dusknet.engines.native.kernels.boundary import Export, Import
 from dusknet.engines.native.kernels.direct import Direct
 from dusknet.engines.native.kernels.pointwise import Axis, DepthMax, Lookup, Pointwise, Reduction, Resample
@@ -242,7 +242,7 @@ class _Planner:
             return [(kernel, operands)]
         if kernel.phase == "all":
             return [(kernel, [*operands, Address(Buffer(0))])]
-        operands.append(Address(Buffer(ceil_div(kernel.tiles, kernel.group) * kernel.inputs_size)))
+        operands.append(Address(Buffer(kernel.groups * kernel.inputs_size)))
         return [(dataclasses.replace(kernel, phase="inputs"), operands), (kernel, operands)]
 
 

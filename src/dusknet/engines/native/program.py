@@ -22,7 +22,7 @@ class Program:
 
     def __init__(self, plan: Plan, target: Target, threads: int) -> None:
         self.plan = plan
-        self.schedule = Schedule(plan.steps, threads)
+        self.schedule = Schedule(plan.steps, target, threads)
         self.table = self.schedule.table(lambda kernel: address_of(kernel, target))
         stages = self.schedule.stages
         rare = [i for i, stage in enumerate(stages) if isinstance(stage.steps[0], NumpyStep)]

@@ -1,16 +1,23 @@
 """What every kernel has: maps in memory, a part of the work to do, and a formula for its results."""
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from dusknet.engines.native import vector_math
 from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, Words
+from dusknet.engines.native.target import LINE
+from dusknet.graph.ops import Window
 
 Part = tuple[int, int, int, int]
 """One call's share of the work: a range of positions, then a range of channels, in the kernel's own units."""
 
 SCRATCH, ARENA, FLAGS = range(3)
 """The first memory regions: the thread's own, that of the maps, and that for reports to the caller."""
+
+
+_SLOW_FUNCTIONS = {"exp": 5, "sigmoid": 8, "tanh": 10, "power": 12, "divide": 3, "sqrt": 4}
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
@@ -44,6 +51,26 @@ class Layout(NamedTuple):
         return ceil_div(self.channels, self.lanes)
 
 
+class Access(NamedTuple):
+    """How a kernel uses a map: which of its rows belong to which rows of the result."""
+
+    layout: Layout
+    window: Window = Window(1)
+    repeat: int = 1
+    """Rows of the result for each position of the window."""
+    writes: bool = False
+
+    @property
+    def floats(self) -> int:
+        return self.layout.pixels * self.layout.padded
+
+    def rows(self, top: int, bottom: int) -> tuple[int, int]:
+        window, height = self.window, self.layout.height
+        first = min(max(top // self.repeat * window.stride - window.before, 0), height - 1)
+        last = (bottom - 1) // self.repeat * window.stride - window.before + window.span
+        return first, min(max(last, first + 1), height)
+
+
 class Term(NamedTuple):
     """A step of a formula: "result", "operand" or "number", or else a function of earlier terms."""
 
@@ -58,6 +85,14 @@ class Output(NamedTuple):
     layout: Layout
     formula: tuple[Term, ...] = (Term("result"),)
     operands: tuple[Layout, ...] = ()
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.layout, writes=True), *map(Access, self.operands)]
+
+    @property
+    def cycles(self) -> float:
+        """For one vector."""
+        return 1 + sum(_SLOW_FUNCTIONS.get(term.function, 0.3) for term in self.formula)
 
 
 class Call:
@@ -134,6 +169,44 @@ class Kernel:
     def parts(self, threads: int) -> list[Part]:
         raise NotImplementedError
 
+    # A kernel that can compute any band of rows on its own also has these three.
+
+    def accesses(self) -> Sequence[Access | None]:
+        """One for each operand; None for those that are no maps."""
+        return ()
+
+    def band(self, top: int, bottom: int) -> Part:
+        raise NotImplementedError
+
+    @property
+    def cycles(self) -> float:
+        """Roughly, for all of the work."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class RowKernel(Kernel):
+    """Its parts count the output's rows and channels."""
+
+    output: Output
+
+    @property
+    def reads(self) -> float:
+        """Loads or multiply-adds for one vector of the result."""
+        return 0
+
+    @property
+    def cycles(self) -> float:
+        return self.output.layout.pixels * self.output.layout.vectors * (0.6 * self.reads + self.output.cycles)
+
+    def band(self, top: int, bottom: int) -> Part:
+        return (top, bottom, 0, self.output.layout.padded)
+
+    def parts(self, threads: int) -> list[Part]:
+        count = task_count(self.cycles, threads)
+        rows = divide(self.output.layout.height, count)
+        return grid(rows, divide(self.output.layout.padded, count // len(rows), LINE))
+
 
 TASK_CYCLES = 10_000
 """Less work than this is not worth handing to another thread."""
@@ -150,15 +223,8 @@ def divide(total: int, pieces: int, multiple: int = 1) -> list[tuple[int, int]]:
     units = ceil_div(total, multiple)
     pieces = max(1, min(pieces, units))
     cuts = [min(total, units * i // pieces * multiple) for i in range(pieces + 1)]
-    return list(zip(cuts, cuts[1:], strict=False))  # noqa: RUF007
+    return list(itertools.pairwise(cuts))
 
 
 def grid(positions: Sequence[tuple[int, int]], channels: Sequence[tuple[int, int]]) -> list[Part]:
     return [(*some_positions, *some_channels) for some_positions in positions for some_channels in channels]
-
-
-def by_rows(layout: Layout, cycles_per_vector: float, threads: int) -> list[Part]:
-    """Parts of whole rows, and of some channels too where rows are too few."""
-    count = task_count(layout.pixels * layout.vectors * cycles_per_vector, threads)
-    rows = divide(layout.height, count)
-    return grid(rows, divide(layout.padded, count // len(rows), max(layout.lanes, 16)))

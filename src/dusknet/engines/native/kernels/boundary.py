@@ -3,10 +3,11 @@
 Both ways go through blocks of four pixels by four channels, and raise a flag at a value that is not finite.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dusknet.engines.native.dsl import Ptr, Var, Vec, loop, when
-from dusknet.engines.native.kernels.base import Call, Kernel, Layout, Part, divide, grid, task_count
+from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, Part, divide, task_count
 
 BLOCK = 4
 
@@ -34,18 +35,31 @@ class _FiniteCheck:
 
 
 @dataclass(frozen=True)
-class Import(Kernel):
+class _Crossing(Kernel):
+    layout: Layout
+
+    @property
+    def cycles(self) -> float:
+        return 0.5 * self.layout.pixels * self.layout.padded
+
+    def parts(self, threads: int) -> list[Part]:
+        return [self.band(*rows) for rows in divide(self.layout.height, task_count(self.cycles, threads))]
+
+
+@dataclass(frozen=True)
+class Import(_Crossing):
     """Also writes the zero margins that a first convolution needs. Parts count the map's rows."""
 
-    layout: Layout
     top: int
     left: int
     height: int
     width: int
 
-    def parts(self, threads: int) -> list[Part]:
-        count = task_count(self.layout.pixels * self.layout.channels, threads)
-        return grid(divide(self.layout.height, count), [(0, 0)])
+    def accesses(self) -> Sequence[Access | None]:
+        return [None, None, Access(self.layout, writes=True)]
+
+    def band(self, top: int, bottom: int) -> Part:
+        return (top, bottom, 0, 0)
 
     def emit(self, call: Call) -> None:
         planes, flag, destination = call.operands(3)
@@ -76,28 +90,27 @@ class Import(Kernel):
                 (line + (x * self.layout.stride + channel)).store(Vec.of(0, self.layout.lanes))
 
 
-@dataclass(frozen=True)
-class Export(Kernel):
+class Export(_Crossing):
     """Parts count pixels."""
-
-    layout: Layout
 
     _RUN = 64
     """Pixels that stay in the first cache while their channels go out."""
 
-    def parts(self, threads: int) -> list[Part]:
-        count = task_count(self.layout.pixels * self.layout.channels, threads)
-        return grid(divide(self.layout.pixels, count, 16), [(0, 0)])
+    def accesses(self) -> Sequence[Access | None]:
+        return [Access(self.layout), None, Access(self.layout, writes=True)]
+
+    def band(self, top: int, bottom: int) -> Part:
+        return (top * self.layout.width, bottom * self.layout.width, 0, 0)
 
     def emit(self, call: Call) -> None:
         source, flag, planes = call.operands(3)
-        layout, pixels = self.layout, min(BLOCK, self.layout.pixels)
+        layout, pixels = self.layout, min(BLOCK, self.layout.width)
         channels, check = min(BLOCK, layout.channels), _FiniteCheck(pixels)
         for start in loop(call.first, call.last, self._RUN):
             for c in loop(0, layout.channels, BLOCK):
                 channel = c.minimum(layout.channels - channels)
                 for position in loop(start, (start + self._RUN).minimum(call.last), pixels):
-                    pixel = position.minimum(layout.pixels - pixels)
+                    pixel = position.minimum(call.last - pixels)
                     first = source + (pixel * layout.stride + channel)
                     block = transposed([(first + i * layout.stride).load(BLOCK) for i in range(pixels)])
                     runs = [run.pick(range(pixels)) for run in block[:channels]]

@@ -1,13 +1,14 @@
 """Convolution as it is defined: 1x1, grouped, dilated, and whatever Winograd's method does not pay for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dusknet.engines.native.dsl import Index, Int, Ptr, loop
 from dusknet.engines.native.kernels.base import (
-    Call, Kernel, Layout, Output, Part, Writer, ceil_div, divide, grid, task_count,
+    Access, Call, Kernel, Layout, Output, Part, Writer, ceil_div, divide, grid, task_count,
 )  # fmt: skip
 from dusknet.engines.native.kernels.product import Blocks, Sums, Tile
 from dusknet.graph.ops import Array, Window
@@ -51,8 +52,17 @@ class Direct(Kernel):
     @property
     def cycles(self) -> float:
         strips = ceil_div(self.output.layout.pixels, self.tile.rows)
-        finish = 10 + self.tile.rows * self.tile.vectors
+        finish = 10 + self.tile.rows * self.tile.vectors * self.output.cycles
         return strips * self.blocks.number * (self.panel / self.blocks.width * self.tile.cycles + finish)
+
+    def accesses(self) -> Sequence[Access | None]:
+        if self.output.layout.width < self.tile.rows:  # a band could be shorter than a strip
+            return ()
+        unpadded = self.rows._replace(before=0, after=0)
+        return [Access(self.source, unpadded), None, None, *self.output.accesses()]
+
+    def band(self, top: int, bottom: int) -> Part:
+        return (top * self.output.layout.width, bottom * self.output.layout.width, 0, self.blocks.number)
 
     def first_input(self, first_filter: Index) -> Index:
         group = first_filter // (self.output.layout.channels // self.groups)
@@ -97,7 +107,9 @@ class Direct(Kernel):
                 starts = [(bias + v * lanes).load(lanes) for v in range(self.tile.vectors)]
                 sums = Sums(self.tile, lambda _, v, starts=starts: starts[v])
                 first = self.first_input(channel) if self.groups > 1 else 0
-                self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel)
+                # Each block fetches some of the next strip, which another core may hold.
+                ahead = corners[0] + (self.tile.rows * self.source.stride + (block - call.first_channel) * 4 * self.depth)
+                self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
                 for row, vector, total in sums:
                     writer.write(total, pixel, channel + vector * lanes, row)
 
@@ -114,7 +126,7 @@ class Direct(Kernel):
             return [first + row * across for row in range(self.tile.rows)]
         return [corner(pixel + row) for row in range(self.tile.rows)]
 
-    def _convolve(self, sums: Sums, corners: list[Ptr], weights: Ptr) -> None:
+    def _convolve(self, sums: Sums, corners: list[Ptr], weights: Ptr, ahead: Ptr) -> None:
         depth, width, size = self.depth, self.blocks.width, self.columns.size
         across = self.columns.dilation * self.source.stride
         down = self.rows.dilation * self.source.width * self.source.stride
@@ -128,3 +140,5 @@ class Direct(Kernel):
                     at = i * down + j * across + k
                     panel = weights + ((i * size + j) * depth + k) * width
                     sums.add_products([corner + at for corner in corners], offsets, panel)
+                    if size == 1 and depth >= 32:
+                        (ahead + 4 * k).prefetch(4 * channels)

@@ -2,30 +2,26 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, known, lanes_below, loop, select
-from dusknet.engines.native.kernels.base import Call, Kernel, Layout, Output, Part, Writer, by_rows
+from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, Writer
 from dusknet.engines.native.vector_math import across_lanes
+from dusknet.graph.ops import Window
 
 
-@dataclass(frozen=True)
-class Pointwise(Kernel):
+class Pointwise(RowKernel):
     """The output's formula and nothing else. Subclasses give it a result to start from."""
-
-    output: Output
 
     sources = 0
 
     def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec | None:
         return None
 
-    @property
-    def reads(self) -> float:
-        """Loads for one result."""
-        return 1
+    def accesses(self) -> Sequence[Access | None]:
+        return () if self.sources else self.output.accesses()
 
     def emit(self, call: Call) -> None:
         layout = self.output.layout
@@ -34,9 +30,6 @@ class Pointwise(Kernel):
             for x in loop(layout.width):
                 for channel in loop(call.first_channel, call.last_channel, layout.lanes):
                     writer.write(self.result(sources, y, x, channel), y * layout.width + x, channel)
-
-    def parts(self, threads: int) -> list[Part]:
-        return by_rows(self.output.layout, 2 * self.reads + len(self.output.formula), threads)
 
 
 class Axis(NamedTuple):
@@ -63,15 +56,21 @@ class Resample(Pointwise):
 
     sources = 1
 
+    def accesses(self) -> Sequence[Access | None]:
+        window = Window(1, self.rows.step, -self.rows.start)
+        return [Access(self.source, window, self.rows.repeat), *self.output.accesses()]
+
     def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec:
         source, output = self.source, self.output.layout
         y, x = self.rows.source(y), self.columns.source(x)
-        address = sources[0] + (y * source.width + x) * source.stride
+
+        def load(y: Int, x: Int) -> Vec:
+            return (sources[0] + ((y * source.width + x) * source.stride + channel)).load(output.lanes)
+
         if self.rows.stays_within(output.height, source.height) and self.columns.stays_within(output.width, source.width):
-            return (address + channel).load(output.lanes)
-        inside = y.within(source.height) & x.within(source.width)
-        value = (select(inside, address, sources[0]) + channel).load(output.lanes)
-        return select(inside, value, value.like(0))
+            return load(y, x)
+        nearest = load(y.maximum(0).minimum(source.height - 1), x.maximum(0).minimum(source.width - 1))
+        return select(y.within(source.height) & x.within(source.width), nearest, nearest.like(0))
 
 
 @dataclass(frozen=True)

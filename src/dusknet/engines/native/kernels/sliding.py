@@ -1,20 +1,28 @@
 """Windows that slide over each channel on its own: depthwise convolution and max pooling."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, known, loop, target
-from dusknet.engines.native.kernels.base import Call, Kernel, Layout, Output, Part, Writer, by_rows, ceil_div
+from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, loop, target
+from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, Writer, ceil_div
 from dusknet.graph.ops import Array, Window
 
 
+class Strip(NamedTuple):
+    outputs: int
+    uses: dict[int, list[tuple[int, int]]]
+    """For each real column, counted from the strip's start: the (output, tap) pairs that see it."""
+
+
 @dataclass(frozen=True)
-class SlidingKernel(Kernel):
+class SlidingKernel(RowKernel):
     """Takes a strip of neighbouring outputs at a time, so that each load serves all the windows that see it."""
 
-    output: Output
     source: Layout
     rows: Window
     columns: Window
@@ -31,45 +39,45 @@ class SlidingKernel(Kernel):
     def absorb(self, total: Vec, value: Vec, tap: Vec) -> Vec:
         raise NotImplementedError
 
-    def parts(self, threads: int) -> list[Part]:
-        return by_rows(self.output.layout, self.rows.size * self.columns.size, threads)
+    @property
+    def reads(self) -> float:
+        return self.rows.size * self.columns.size
+
+    def accesses(self) -> Sequence[Access | None]:
+        return [Access(self.source, self.rows), *[None] * self.constants, *self.output.accesses()]
 
     def emit(self, call: Call) -> None:
-        layout, window = self.output.layout, self.columns
+        layout = self.output.layout
         source, *constants = call.operands(1 + self.constants)
         writer = Writer(self.output, call)
-        longest = max(4, min(12, target().registers - 3 - window.size))
+        longest = max(4, min(12, target().registers - 3 - self.columns.size))
         length = ceil_div(layout.width, ceil_div(layout.width, longest))
-        starts = range(0, layout.width, length)
-        inner = [x for x in starts if len(self._columns(x, length)) == len(self._columns(None, length))]
-
-        def strip(y: Int, x: Int, channel: Int, columns: dict[int, list[tuple[int, int]]], count: int) -> None:
-            totals = [Var(self.start(constants, channel)) for _ in range(count)]
-            top = y * self.rows.stride - self.rows.before
-            for row in loop(*self._real_rows(top)):
-                taps = self.taps(constants, channel, row)
-                first = (top + row * self.rows.dilation) * self.source.width + x * window.stride
-                line = source + (first * self.source.stride + channel)
-                sums = [total.value for total in totals]
-                for offset, users in columns.items():
-                    value = (line + offset * self.source.stride).load(layout.lanes)
-                    for position, tap in users:
-                        sums[position] = self.absorb(sums[position], value, taps[tap])
-                for total, new in zip(totals, sums, strict=True):
-                    total.value = new
-            for position, total in enumerate(totals):
-                writer.write(total.value, y * layout.width + x, channel, position)
-
-        inner = [x for x in inner if x + length <= layout.width]
+        # Strips at an edge get code of their own, which leaves out the padding. The others share a loop.
+        strips = [self._strip(x, min(length, layout.width - x)) for x in range(0, layout.width, length)]
         for y in loop(call.first, call.last):
             for channel in loop(call.first_channel, call.last_channel, layout.lanes):
-                for start in starts:
-                    count = min(length, layout.width - start)
-                    if start not in inner:
-                        strip(y, known(start), channel, self._columns(start, count), count)
-                    elif start == inner[0]:
-                        for x in loop(start, inner[-1] + 1, length):
-                            strip(y, x, channel, self._columns(None, count), count)
+                start = 0
+                for strip, alike in itertools.groupby(strips):
+                    stop = start + length * len(list(alike))
+                    for x in loop(start, stop, length):
+                        for position, value in enumerate(self._slide(strip, source, constants, y, x, channel)):
+                            writer.write(value, y * layout.width + x, channel, position)
+                    start = stop
+
+    def _slide(self, strip: Strip, source: Ptr, constants: list[Ptr], y: Int, x: Int, channel: Int) -> list[Vec]:
+        totals = [Var(self.start(constants, channel)) for _ in range(strip.outputs)]
+        top, stride = y * self.rows.stride - self.rows.before, self.source.stride
+        for row in loop(*self._real_rows(top)):
+            taps, sums = self.taps(constants, channel, row), [total.value for total in totals]
+            first = (top + row * self.rows.dilation) * self.source.width + x * self.columns.stride
+            line = source + (first * stride + channel)
+            for column, uses in strip.uses.items():
+                value = (line + column * stride).load(self.output.layout.lanes)
+                for position, tap in uses:
+                    sums[position] = self.absorb(sums[position], value, taps[tap])
+            for total, new in zip(totals, sums, strict=True):
+                total.value = new
+        return [total.value for total in totals]
 
     def _real_rows(self, top: Int) -> tuple[Int, Int]:
         """The range of the window's rows that lie within the map."""
@@ -77,15 +85,14 @@ class SlidingKernel(Kernel):
         first, last = ((edge - top).maximum(0) + (dilation - 1) for edge in (0, self.source.height))
         return first // dilation, (last // dilation).minimum(self.rows.size)
 
-    def _columns(self, start: int | None, count: int) -> dict[int, list[tuple[int, int]]]:
-        """For each real column that a strip sees, the (position, tap) pairs that use it. None is far from edges."""
+    def _strip(self, start: int, outputs: int) -> Strip:
         window = self.columns
-        users: dict[int, list[tuple[int, int]]] = {}
-        for position, tap in np.ndindex(count, window.size):
-            offset = position * window.stride + tap * window.dilation - window.before
-            if start is None or 0 <= start * window.stride + offset < self.source.width:
-                users.setdefault(offset, []).append((position, tap))
-        return dict(sorted(users.items()))
+        uses: dict[int, list[tuple[int, int]]] = {}
+        for position, tap in np.ndindex(outputs, window.size):
+            column = position * window.stride + tap * window.dilation - window.before
+            if 0 <= start * window.stride + column < self.source.width:
+                uses.setdefault(column, []).append((position, tap))
+        return Strip(outputs, dict(sorted(uses.items())))
 
 
 class Depthwise(SlidingKernel):

@@ -1,0 +1,87 @@
+"""Races dusknet against the installed peers: network only, float32, seeded weights, outputs checked.
+
+    python benchmarks/race.py [CFG[:WxH[:BATCH[:THREADS]]] ...]
+"""
+
+import argparse
+import re
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from peers import PEERS, Job
+from timing import SHARED, machine, ms, print_table, take_turns
+
+from dusknet.engines.onnx import to_onnx
+from dusknet.layers.parameters import save
+from dusknet.model import Settings, seeded_model
+
+STANDARD = ["yolov4-tiny", "yolov3-tiny", "yolov7-tiny", "yolov3", "yolov4", "yolo-fastest-1.1", "yolo-fastest-1.1-xl"]
+
+
+def prepare(entry, threads, folder):
+    name, size, batch, threads = re.fullmatch(r"(.*?)(?::(\d+x\d+|)(?::(\d+)(?::(\d+))?)?)?", entry).groups(threads)
+    cfg = Path(name) if name.endswith(".cfg") else next(SHARED.glob(f"*/{name}.cfg"), None)
+    if cfg is None:
+        sys.exit(f"{name}: no such cfg in {SHARED}; give the path of one")
+    size = tuple(map(int, size.split("x"))) if "x" in str(size) else None
+    model = seeded_model(cfg, Settings(size=size, threads=int(threads)))
+    architecture, batch = model.architecture, int(batch) if isinstance(batch, str) else 1
+    x = np.random.default_rng(0).random((batch, model.channels, *model.size[::-1]), np.float32)
+    layers = [index - 1 for index in architecture.choose(None)]
+    job = Job(cfg, folder / "net.weights", folder / "net.onnx", layers, x, model.threads)
+    save(job.weights, architecture.specs_at(size), model.parameters, seen=0)
+    net = architecture.build(size)
+    proto = to_onnx({f"layer_{index}": net.outputs[index] for index in layers}, net.input, model.parameters, {})
+    for value in (*proto.graph.input, *proto.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_value = batch
+    onnx.save(proto, job.onnx)
+    label = f"{cfg.stem} {model.size[0]}x{model.size[1]}"
+    return label + f", batch {batch}" * (batch > 1) + ", 1 thread" * (model.threads == 1), model, job
+
+
+def race(model, job, peers):
+    runs, expected = {"dusknet": lambda: model.forward(job.x)}, model.forward(job.x, job.layers)
+    for name in peers:
+        try:
+            run = PEERS[name](job)
+            pairs = zip(run(), expected, strict=True)
+            error = max(np.abs(np.reshape(got, ours.shape) - ours).max() / np.abs(ours).max() for got, ours in pairs)
+        except ImportError:
+            continue
+        except Exception as failure:
+            print(f"{name} cannot run {job.cfg.stem}: {failure}", file=sys.stderr)
+            continue
+        if error <= 1e-4:
+            runs[name] = run
+        else:
+            print(f"{name} differs from dusknet by {error:.0e} on {job.cfg.stem}, and is left out", file=sys.stderr)
+    return take_turns(runs)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="*", default=STANDARD, help="paths, or names of cfgs in ../shared")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--peers", type=lambda text: text.split(","), default=list(PEERS), help=",".join(PEERS))
+    arguments = parser.parse_args()
+    results = {}
+    for entry in arguments.models:
+        with tempfile.TemporaryDirectory() as folder:
+            label, model, job = prepare(entry, arguments.threads, Path(folder))
+            results[label] = race(model, job, arguments.peers)
+    names = [name for name in ("dusknet", *PEERS) if any(name in times for times in results.values())]
+    rows, ratios = [], []
+    for label, times in results.items():
+        ratios.append(min((t for name, t in times.items() if name != "dusknet"), default=np.nan) / times["dusknet"])
+        rows.append([label, *(ms(times[name]) if name in times else "" for name in names), f"**{ratios[-1]:.2f}x**"])
+    print(f"\n{machine(arguments.threads)}; milliseconds\n")
+    print_table(["Model", *names, "Against the fastest"], rows)
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""How a Winograd convolution is cut up, and where its pieces lie.
+
+Tiles go through in groups, channels in chunks and filters in blocks:
+
+    inputs    [chunk][point][tile][channel]
+    filters   [point][channel][filter]         stored ones: for each block and chunk
+    products  [point][tile][filter]
+
+Points lie an odd number of cache lines apart, or they would all fall into a few of the cache's sets.
+"""
+
+import itertools
+from dataclasses import dataclass
+from typing import Literal
+
+from dusknet.engines.native.kernels.base import Kernel, Layout, Output, Part, ceil_div, divide, grid, task_count
+from dusknet.engines.native.kernels.product import Blocks, Tile
+from dusknet.engines.native.kernels.toom_cook import Scheme
+from dusknet.engines.native.target import LINE
+
+Phase = Literal["all", "inputs", "products"]
+
+
+@dataclass(frozen=True)
+class WinogradLayout(Kernel):
+    """Parts count tiles, and blocks of filters (channels, in the phase "inputs")."""
+
+    output: Output
+    source: Layout
+    rows: Scheme
+    columns: Scheme
+    tile: Tile
+    group: int
+    chunk: int
+    stored: bool
+    """Whether filters are transformed once, or afresh for each group, which takes a fraction of the memory."""
+    phase: Phase = "all"
+    """Few tiles cannot occupy every thread. Then one step transforms them, and the next shares out filters."""
+
+    @property
+    def label(self) -> str:
+        return f"winograd {self.columns.outputs}x{self.rows.outputs}" + " inputs" * (self.phase == "inputs")
+
+    @property
+    def blocks(self) -> Blocks:
+        return Blocks(self.output.layout, self.tile.vectors)
+
+    @property
+    def tiles_across(self) -> int:
+        return ceil_div(self.output.layout.width, self.columns.outputs)
+
+    @property
+    def tiles(self) -> int:
+        return self.tiles_across * ceil_div(self.output.layout.height, self.rows.outputs)
+
+    @property
+    def groups(self) -> int:
+        return ceil_div(self.tiles, self.group)
+
+    @property
+    def points(self) -> int:
+        return self.rows.products * self.columns.products
+
+    @property
+    def chunks(self) -> int:
+        return ceil_div(self.source.channels, self.chunk)
+
+    @property
+    def input_stride(self) -> int:
+        return _odd_lines(self.group * self.chunk)
+
+    @property
+    def filter_stride(self) -> int:
+        panel = self.chunk * self.blocks.width
+        return panel if self.stored else _odd_lines(panel)
+
+    @property
+    def product_stride(self) -> int:
+        return _odd_lines(self.group * self.blocks.width)
+
+    @property
+    def inputs_size(self) -> int:
+        """For one group."""
+        return self.chunks * self.points * self.input_stride
+
+    @property
+    def packed_chunk(self) -> int:
+        """Floats of weights for one block and chunk."""
+        taps = self.points if self.stored else self.rows.window.size * self.columns.window.size
+        return taps * self.chunk * self.blocks.width
+
+    @property
+    def scratch_offsets(self) -> list[int]:
+        """Of a half-transformed tile, the products, the filters, the inputs, and the end."""
+        sizes = (
+            self.points * LINE,
+            self.points * self.product_stride,
+            0 if self.stored else self.points * self.filter_stride,
+            self.inputs_size if self.phase == "all" else 0,
+        )
+        return [0, *itertools.accumulate(sizes)]
+
+    @property
+    def scratch(self) -> int:
+        return self.scratch_offsets[-1]
+
+    def parts(self, threads: int) -> list[Part]:
+        if self.phase == "inputs":
+            count = task_count(4 * self.tiles * self.points * self.source.vectors, threads)
+            tiles = divide(self.tiles, count)
+            return grid(tiles, divide(self.source.padded, count // len(tiles), LINE))
+        groups = [(first, min(first + self.group, self.tiles)) for first in range(0, self.tiles, self.group)]
+        return grid(groups, divide(self.blocks.number, 1 if self.phase == "all" else 32 * threads))
+
+
+def _odd_lines(floats: int) -> int:
+    return (ceil_div(floats, LINE) | 1) * LINE
