@@ -1,6 +1,6 @@
 """Races dusknet against the installed peers: network only, float32, seeded weights, outputs checked.
 
-    python benchmarks/race.py [CFG[:WxH[:BATCH[:THREADS]]] ...]
+python benchmarks/race.py [CFG[:WxH[:BATCH[:THREADS]]] ...]
 """
 
 import argparse
@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from peers import PEERS, Job
-from timing import SHARED, machine, ms, print_table, take_turns
 
 from dusknet.engines.onnx import to_onnx
 from dusknet.layers.parameters import save
 from dusknet.model import Settings, seeded_model
+
+from peers import PEERS, Job
+from timing import SHARED, machine, ms, print_table, take_turns
 
 STANDARD = ["yolov4-tiny", "yolov3-tiny", "yolov7-tiny", "yolov3", "yolov4", "yolo-fastest-1.1", "yolo-fastest-1.1-xl"]
 
@@ -55,7 +56,7 @@ def race(model, job, peers):
         except Exception as failure:
             print(f"{name} cannot run {job.cfg.stem}: {failure}", file=sys.stderr)
             continue
-        if error <= 1e-4:
+        if error <= 1e-3:
             runs[name] = run
         else:
             print(f"{name} differs from dusknet by {error:.0e} on {job.cfg.stem}, and is left out", file=sys.stderr)

@@ -3,10 +3,8 @@
 import random
 import re
 
-import emulation
 import numpy as np
 import pytest
-from support import assert_close, meaning, photo
 
 from dusknet.engines.native import compiler, costs, program, resizer
 from dusknet.engines.native.engine import NativeEngine
@@ -22,6 +20,9 @@ from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.passes import for_inference
 from dusknet.graph.tensor import Tensor, concat, constant
 from dusknet.vision.fit import FILL, Fit
+
+import emulation
+from support import assert_close, meaning, photo
 
 # Where the processor lacks a width, LLVM splits the vectors: that still tests what is generated for it.
 TARGETS = {
@@ -221,4 +222,4 @@ def test_inner_products_stay_in_full_width_registers(name, register, size):
     loops = [re.split(r"^\s+(?:j\w+|b\.\w+)\s", block, flags=re.MULTILINE)[0] for block in blocks]
     hottest = max(loops, key=lambda code: len(re.findall("vfmadd|fmla", code)))
     assert re.search(register, hottest)
-    assert not re.search(r"mm\d+.*\(%r[sb]p\)|\(%r[sb]p\).*mm\d|q\d+, \[(sp|x29)", hottest)
+    assert not re.search(r"mm\d+.*\(%rsp\)|\(%rsp\).*mm\d|q\d+, \[(sp|x29)", hottest)

@@ -13,13 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from PIL import Image
-from support import architecture, assert_close, noise, photo, run_dusknet, write_cfg, write_detector, write_model
 
 import dusknet
 from dusknet.engines.native import compiler, target, threads
 from dusknet.engines.native.kernels.pointwise import Pointwise
 from dusknet.engines.native.plan import NumpyStep
 from dusknet.engines.native.runtime import Job, Lead
+
+from support import assert_close, noise, photo, run_dusknet, write_detector, write_model
 
 
 @pytest.fixture
@@ -68,7 +69,9 @@ def test_survives_a_fork_in_the_middle_of_a_run(model):
     busy.start()
     try:
         for _ in range(5):
-            child = multiprocessing.get_context("fork").Process(target=lambda: assert_close(model.forward(x)[0], expected))
+            child = multiprocessing.get_context("fork").Process(
+                target=lambda: assert_close(model.forward(x)[0], expected)
+            )
             child.start()
             child.join(30)
             child.kill()
@@ -194,7 +197,7 @@ def test_the_core_layers_run_on_generated_kernels(tmp_path):
 
 def test_buffers_are_reused(tmp_path):
     def arena(depth):
-        model = dusknet.load(*write_model(tmp_path, "[conv] filters=32 " * depth, width=40, height=40))
+        model = dusknet.load(*write_model(tmp_path, "[conv] filters=32 size=3 pad=1 " * depth, width=40, height=40))
         return model.runner.compiled((depth - 1,)).run.program.schedule.arena
 
     assert arena(30) <= 1.5 * arena(4)

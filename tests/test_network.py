@@ -6,10 +6,11 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from support import CASES, Case, assert_close, noise, write_cfg, write_detector, write_model
 
 import dusknet
 from dusknet.nn import Network
+
+from support import CASES, Case, assert_close, noise, write_cfg, write_detector, write_model
 
 CORE = """
     [conv] filters=8 size=3 pad=1 batch_normalize=1 activation=mish [lrn] size=3 alpha=0.01 kappa=2
@@ -61,7 +62,9 @@ def test_finite_differences(body, tmp_path):
     assert_true_gradients(Network.load(*write_model(tmp_path, body)), noise(2, 3, 7, 9))
 
 
-@pytest.mark.parametrize("pool", ["size=2 stride=2", "size=3 stride=3 padding=1", "maxpool_depth=1", "maxpool_depth=1 out_channels=2"])
+@pytest.mark.parametrize(
+    "pool", ["size=2 stride=2", "size=3 stride=3 padding=1", "maxpool_depth=1", "maxpool_depth=1 out_channels=2"]
+)
 def test_the_first_of_equal_maxima_takes_the_whole_gradient(tmp_path, pool):
     side = 1 if "depth" in pool else 2
     x = torch.ones(1, 1 if side == 2 else 4, side, side, requires_grad=True)
@@ -189,7 +192,9 @@ def test_a_backbone_fills_the_first_layers(tmp_path):
         Network.load(tmp_path / "net.cfg", weights)
 
 
-@pytest.mark.parametrize("name", ["convolutional/flipped", "convolutional/share_index_bn", "recurrent/gru", "layers/local_padded"])
+@pytest.mark.parametrize(
+    "name", ["convolutional/flipped", "convolutional/share_index_bn", "recurrent/gru", "layers/local_padded"]
+)
 def test_load_then_save_gives_the_same_bytes(name, tmp_path):
     case = Case(name)
     Network.load(case.cfg, case.weights).save(tmp_path / "saved.weights")

@@ -6,7 +6,6 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from support import architecture, assert_close, meaning, noise, write_cfg, write_model
 
 import dusknet
 from dusknet.export import export
@@ -14,6 +13,8 @@ from dusknet.graph.activations import ACTIVATIONS
 from dusknet.layers.base import LAYERS
 from dusknet.layers.parameters import seeded
 from dusknet.nn import Network
+
+from support import architecture, assert_close, meaning, noise, write_cfg, write_model
 
 SEEDS = range(16)
 SMOOTH = [name for name in ACTIVATIONS if name != "stair"]  # a jump would turn rounding into a real difference
@@ -45,7 +46,9 @@ def sections(rng, depth):
         f"weights_type={pick(['none', 'per_feature', 'per_channel'])} "
         f"weights_normalization={pick(['none', 'relu', 'softmax'])}",
         "sam": f"[sam] from={earlier()} {act}",
-        "scale_channels": pick([f"[avgpool] [scale_channels] from=-2 {act}", "[conv] [scale_channels] from=-2 scale_wh=1"]),
+        "scale_channels": pick(
+            [f"[avgpool] [scale_channels] from=-2 {act}", "[conv] [scale_channels] from=-2 scale_wh=1"]
+        ),
         "normalization": f"[lrn] size={rng.randint(1, 8)} alpha=0.05 beta={pick([0.75, 0.6])} kappa=2",
         "batchnorm": "[batchnorm]",
         "l2norm": "[conv] filters=5 activation=linear [l2norm]",

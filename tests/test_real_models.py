@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from support import SHARED, architecture, assert_close, needs_shared, noise, real_model
 
 import dusknet
 from dusknet.engines.native.plan import NumpyStep
@@ -12,6 +11,8 @@ from dusknet.graph.passes import flops_by_layer
 from dusknet.model import Model, Settings, seeded_model
 from dusknet.nn import Network
 from dusknet.vision.boxes import overlap
+
+from support import SHARED, architecture, assert_close, needs_shared, noise, real_model
 
 pytestmark = needs_shared
 COCO = SHARED / "data" / "coco80"

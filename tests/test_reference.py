@@ -4,7 +4,6 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from support import CASES, Case, architecture, assert_close, meaning
 
 import dusknet
 from dusknet.export import export
@@ -15,6 +14,8 @@ from dusknet.layers.parameters import unpack
 from dusknet.nn import Network
 from dusknet.vision.boxes import suppress
 from dusknet.vision.fit import Fit
+
+from support import CASES, Case, architecture, assert_close, meaning
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*some_unknown_key")
 every_case = pytest.mark.parametrize("name", CASES)

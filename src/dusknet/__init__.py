@@ -1,7 +1,7 @@
 """Darknet, rebuilt in Python.
 
-    model = dusknet.load("yolov4-tiny.cfg", "yolov4-tiny.weights", names="coco.names")
-    print(model.detect("street.jpg"))
+model = dusknet.load("yolov4-tiny.cfg", "yolov4-tiny.weights", names="coco.names")
+print(model.detect("street.jpg"))
 """
 
 import importlib

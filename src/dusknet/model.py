@@ -1,7 +1,6 @@
 """`load`, and the Model that it gives."""
 
 import functools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -45,10 +44,19 @@ class Settings(NamedTuple):
 
 
 def load(
-    cfg: PathLike | None = None, weights: PathLike | None = None, names: Names = None, *,
-    size: Size | None = None, letterbox: bool | None = None, engine: EngineName = "native", device: str = "cpu",
-    precision: Precision = "exact", threads: int | None = None, exif: bool = True, encoding: str = "utf-8",
-) -> "Model":  # fmt: skip
+    cfg: PathLike | None = None,
+    weights: PathLike | None = None,
+    names: Names = None,
+    *,
+    size: Size | None = None,
+    letterbox: bool | None = None,
+    engine: EngineName = "native",
+    device: str = "cpu",
+    precision: Precision = "exact",
+    threads: int | None = None,
+    exif: bool = True,
+    encoding: str = "utf-8",
+) -> "Model":
     """Loads a Darknet model for inference.
 
     `cfg` and `names` default to the files of the same stem beside `weights`. `names` may be a .names
@@ -87,7 +95,9 @@ class Model:
         self.runner = Runner(net, _engine(self._native, settings))
         self._outputs = architecture.choose(None)
         self._heads = list(architecture.heads.values())
-        self._decoders = [Decoder(head, net.outputs[i].shape, net.input.shape) for i, head in architecture.heads.items()]
+        self._decoders = [
+            Decoder(head, net.outputs[i].shape, net.input.shape) for i, head in architecture.heads.items()
+        ]
         self.runner.compiled(self._outputs)
 
     def __repr__(self) -> str:
@@ -121,17 +131,30 @@ class Model:
         self.runner.reset()
 
     def detect(
-        self, picture: Picture, threshold: float = 0.25, nms: float = 0.45, *,
-        bgr: bool = False, clip: bool = True, exif: bool | None = None,
-    ) -> Detections:  # fmt: skip
+        self,
+        picture: Picture,
+        threshold: float = 0.25,
+        nms: float = 0.45,
+        *,
+        bgr: bool = False,
+        clip: bool = True,
+        exif: bool | None = None,
+    ) -> Detections:
         """The boxes that score above `threshold`. `nms` is the overlap above which the worse box goes; 0 keeps all."""
         self._check_detection(threshold, nms)
         return self._detect(self.read(picture, bgr=bgr, exif=exif), threshold, nms, clip)
 
     def stream(
-        self, sources: Sources, threshold: float = 0.25, nms: float = 0.45, *, bgr: bool = False,
-        clip: bool = True, exif: bool | None = None, on_error: Callable[[DusknetError], object] | None = None,
-    ) -> Iterator[Frame]:  # fmt: skip
+        self,
+        sources: Sources,
+        threshold: float = 0.25,
+        nms: float = 0.45,
+        *,
+        bgr: bool = False,
+        clip: bool = True,
+        exif: bool | None = None,
+        on_error: Callable[[DusknetError], object] | None = None,
+    ) -> Iterator[Frame]:
         """Detects in each picture of a folder, glob, list file or iterable, in order.
 
         An unreadable picture raises in its turn, or is handed to `on_error` and passed over.

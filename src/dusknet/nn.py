@@ -98,9 +98,12 @@ class Network(torch.nn.Module):
         parameters.save(Path(path), self.specs, self.arrays(), self.seen)
 
     def forward(
-        self, x: torch.Tensor, layers: Sequence[int] | None = None, steps: int | None = None,
+        self,
+        x: torch.Tensor,
+        layers: Sequence[int] | None = None,
+        steps: int | None = None,
         state: dict[str, torch.Tensor] | None = None,
-    ) -> list[torch.Tensor]:  # fmt: skip
+    ) -> list[torch.Tensor]:
         """The outputs of `layers`, as `Model.forward` gives them, at any size that the network can take.
 
         Recurrent state starts at zero in each call. To carry it on, pass the same dict as `state`.
@@ -110,9 +113,14 @@ class Network(torch.nn.Module):
         steps = self.architecture.steps_for(x.shape[0], steps) if self.recurrent else 1
         tensors = self._tensors()
         key = self._lower(
-            tuple(operator.index(side) for side in x.shape[1:]), None if layers is None else tuple(layers),
-            tuple(layer.training for layer in self.layers), steps, bool(state), x.device, x.dtype if not tensors else tensors[0].dtype,
-        )  # fmt: skip
+            tuple(operator.index(side) for side in x.shape[1:]),
+            None if layers is None else tuple(layers),
+            tuple(layer.training for layer in self.layers),
+            steps,
+            bool(state),
+            x.device,
+            x.dtype if not tensors else tensors[0].dtype,
+        )
         run, states = self._lowered[key]
         results: list[torch.Tensor] = run(x, *tensors, *(state[name] for name in states) if state else ())
         count = len(results) - len(states)
@@ -130,7 +138,7 @@ class Network(torch.nn.Module):
             tensors.append(found)
         return tensors
 
-    @torch.compiler.assume_constant_result
+    @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
     def _lower(self, *fields: Any) -> str:
         """Gives a key to `_lowered`. torch.compile runs this instead of tracing it, and then traces that module."""
         variant, architecture = _Variant(*fields), self.architecture

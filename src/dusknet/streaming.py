@@ -24,9 +24,13 @@ class Frame(NamedTuple):
 
 
 def frames(
-    pictures: Iterable[Picture], read: Callable[[Picture], Pixels], detect: Callable[[Pixels], Detections],
-    threads: int, work_alone: Callable[[], None] | None, on_error: Callable[[DusknetError], object] | None,
-) -> Iterator[Frame]:  # fmt: skip
+    pictures: Iterable[Picture],
+    read: Callable[[Picture], Pixels],
+    detect: Callable[[Pixels], Detections],
+    threads: int,
+    work_alone: Callable[[], None] | None,
+    on_error: Callable[[DusknetError], object] | None,
+) -> Iterator[Frame]:
     """Threads read ahead. They detect too if there is a `work_alone`, which each of them calls first."""
 
     def prepare(picture: Picture) -> tuple[Path | None, Pixels, Detections | None] | DusknetError:

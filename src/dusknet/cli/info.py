@@ -26,10 +26,16 @@ def run(arguments: Namespace) -> None:
     for spec in net.parameters.values():
         sizes[spec.layer] += spec.size
     rows = (
-        (i, layer.kind, layer.summary(), describe(output.shape) if layer.has_output else "",
-         f"{sizes[i]:,}" if sizes[i] else "", f"{flops[i] / 1e6:,.1f}" if flops[i] else "")
+        (
+            i,
+            layer.kind,
+            layer.summary(),
+            describe(output.shape) if layer.has_output else "",
+            f"{sizes[i]:,}" if sizes[i] else "",
+            f"{flops[i] / 1e6:,.1f}" if flops[i] else "",
+        )
         for i, (layer, output) in enumerate(zip(architecture.layers, net.outputs, strict=True))
-    )  # fmt: skip
+    )
     show_table([">layer", "kind", "options", ">output", ">parameters", ">MFLOPs"], rows)
     say(
         f"{cfg.name}: input {describe(net.input.shape)}, {counted(len(net.outputs), 'layer')}, "

@@ -19,10 +19,20 @@ OPSET, IR_VERSION = 17, 8
 _SLOPES = {"leaky": 0.1, "revleaky": 0.1, "relie": 0.01}
 _PRIMITIVES = {*_SLOPES, "relu", "relu6", "elu", "mish"}
 _FUNCTIONS = {
-    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min",
-    "power": "Pow", "exp": "Exp", "sqrt": "Sqrt", "floor": "Floor", "abs": "Abs", "tanh": "Tanh",
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "maximum": "Max",
+    "minimum": "Min",
+    "power": "Pow",
+    "exp": "Exp",
+    "sqrt": "Sqrt",
+    "floor": "Floor",
+    "abs": "Abs",
+    "tanh": "Tanh",
     "sigmoid": "Sigmoid",
-}  # fmt: skip
+}
 
 
 def to_onnx(

@@ -120,7 +120,7 @@ class Conv(Sliding):
             grouped[..., i, j] @ seen.reshape(len(x), self.groups, weight.shape[1], -1)
             for i, j, seen in self.taps(x, 0)
         )
-        return np.reshape(total, self.shape(x.shape, weight.shape)) + bias[:, None, None]
+        return np.asarray(np.reshape(total, self.shape(x.shape, weight.shape)) + bias[:, None, None])
 
 
 class MaxPool(Sliding):
@@ -171,7 +171,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "abs": np.abs,
     "tanh": np.tanh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "if_greater": lambda a, b, then, otherwise: np.where(a > b, then, otherwise),
+    "if_greater": lambda a, b, then, otherwise: np.asarray(np.where(a > b, then, otherwise)),
 }
 
 

@@ -14,6 +14,9 @@ from dusknet.graph.ops import BATCH, Array, Op, Shape, Window
 
 Operand: TypeAlias = "Tensor | float | Array"
 
+LARGEST = 2**30
+"""Values in one parameter, or in one sample of a map. Offsets into them fit 32 bits."""
+
 _serials = itertools.count()
 
 
@@ -26,7 +29,9 @@ class Tensor:
     def __init__(self, op: Op, *inputs: Tensor, shape: Shape | None = None) -> None:
         self.op = op
         self.inputs = inputs
-        self.shape = op.shape(*(x.shape for x in inputs)) if shape is None else shape
+        self.shape: Shape = op.shape(*(x.shape for x in inputs)) if shape is None else shape
+        if abs(math.prod(self.shape)) > LARGEST:
+            raise ops.ShapeError(f"{ops.describe(self.shape)} is past the limit of {LARGEST:,} values in one array")
         self.serial = next(_serials)
         self.layer: int | None = None  # whose work it is, for profiles
 

@@ -52,7 +52,9 @@ class Architecture:
             for spec, own in zip(specs, self.build().parameters.values(), strict=True):
                 if spec.shape != own.shape:
                     section, net = self.sections[spec.layer], self.net
-                    problem = f"[{section.kind}] has weights for each cell, so the size must be {net.width}x{net.height}"
+                    problem = (
+                        f"[{section.kind}] has weights for each cell, so the size must be {net.width}x{net.height}"
+                    )
                     raise section.header.error(problem)
         return specs
 
@@ -113,9 +115,14 @@ class Architecture:
 
     def _builder(self, shape: Shape, training: Container[int] = (), steps: int = 1, stateful: bool = False) -> Builder:
         return Builder(
-            self.layers, self.sections, shape,
-            training=training, steps=steps, stateful=stateful, time_steps=self.net.time_steps,
-        )  # fmt: skip
+            self.layers,
+            self.sections,
+            shape,
+            training=training,
+            steps=steps,
+            stateful=stateful,
+            time_steps=self.net.time_steps,
+        )
 
     def _sizes_near(self, width: int, height: int) -> str:
         """Advice: the round sizes on either side that work, at the finest multiple that has any."""

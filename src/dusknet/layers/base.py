@@ -73,9 +73,16 @@ class Builder:
     """The network so far. Layers are added in order, and each sees those before it."""
 
     def __init__(
-        self, layers: Sequence[Layer], sections: Sequence[Section], shape: Shape, *,
-        training: Container[int], steps: int, stateful: bool, time_steps: int,
-    ) -> None:  # fmt: skip
+        self,
+        layers: Sequence[Layer],
+        sections: Sequence[Section],
+        shape: Shape,
+        *,
+        training: Container[int],
+        steps: int,
+        stateful: bool,
+        time_steps: int,
+    ) -> None:
         self.layers, self._sections = layers, sections
         self._training = training
         self.steps = steps

@@ -33,9 +33,18 @@ def biased(conv: ops.Conv, weight: Tensor, bias: Tensor, norm: Block | None) -> 
 
 
 def convolution(
-    net: Builder, conv: ops.Conv, channels: int, filters: int, *, normalize: bool, prefix: str = "",
-    owner: int | None = None, flipped: bool = False, binary: bool = False, xnor: bool = False,
-) -> Block:  # fmt: skip
+    net: Builder,
+    conv: ops.Conv,
+    channels: int,
+    filters: int,
+    *,
+    normalize: bool,
+    prefix: str = "",
+    owner: int | None = None,
+    flipped: bool = False,
+    binary: bool = False,
+    xnor: bool = False,
+) -> Block:
     if channels % conv.groups or filters % conv.groups:
         problem = f"groups={conv.groups} must divide the {channels} input channels and the {filters} filters"
         raise OptionError(problem, "groups")
@@ -43,9 +52,13 @@ def convolution(
     bias = net.parameter(prefix + "bias", (filters,), owner=owner)
     norm = batch_norm(net, bias, prefix, owner) if normalize else None
     weight = net.parameter(
-        prefix + "weight", shape, owner=owner, spread=starting_spread(math.prod(shape[1:])), decay=True,
+        prefix + "weight",
+        shape,
+        owner=owner,
+        spread=starting_spread(math.prod(shape[1:])),
+        decay=True,
         transposed="always" if flipped else "never",
-    )  # fmt: skip
+    )
     if binary or xnor:
         signs = if_greater(weight, 0, 1, -1)
         weight = _straight_through(net, signs * weight.abs().mean(1, 2, 3), weight)
@@ -58,9 +71,12 @@ def convolution(
 def dense(net: Builder, inputs: int, outputs: int, *, normalize: bool, prefix: str = "") -> Block:
     bias = net.parameter(prefix + "bias", (outputs,))
     weight = net.parameter(
-        prefix + "weight", (outputs, inputs), spread=starting_spread(inputs), decay=True,
+        prefix + "weight",
+        (outputs, inputs),
+        spread=starting_spread(inputs),
+        decay=True,
         transposed="in old files",
-    )  # fmt: skip
+    )
     norm = batch_norm(net, bias, prefix) if normalize else None
     block = biased(ops.Conv(Window(1), Window(1)), weight.reshape(outputs, inputs, 1, 1), bias, norm)
     return lambda x: block(x.flatten())

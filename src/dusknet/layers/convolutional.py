@@ -67,10 +67,16 @@ class Convolutional(Windowed):
         strides = (1, 1) if self.antialiasing else (self.stride_y, self.stride_x)
         rows, columns = (self.window(stride, self.dilation) for stride in strides)
         convolve = blocks.convolution(
-            net, ops.Conv(rows, columns, 1 if self.xnor else self.groups), x.channels, self.filters,
-            normalize=self.batch_normalize or self.cbn, owner=self._owner(net), flipped=self.flipped,
-            binary=self.binary, xnor=self.xnor,
-        )  # fmt: skip
+            net,
+            ops.Conv(rows, columns, 1 if self.xnor else self.groups),
+            x.channels,
+            self.filters,
+            normalize=self.batch_normalize or self.cbn,
+            owner=self._owner(net),
+            flipped=self.flipped,
+            binary=self.binary,
+            xnor=self.xnor,
+        )
         y = self.activation(convolve(x))
         if self.antialiasing:
             y = blur(y, self.antialiasing, self.stride_y, self.stride_x)

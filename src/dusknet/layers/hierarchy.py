@@ -27,7 +27,7 @@ class Hierarchy:
         rows = x.size // classes
         flat = x.reshape(BATCH, rows, classes)
         # Runs of one length share one softmax: thousands of runs become some dozens of ops.
-        members = defaultdict(list)
+        members: dict[int, list[int]] = defaultdict(list)
         for _, run in itertools.groupby(range(classes), self.parents.__getitem__):
             siblings = list(run)
             members[len(siblings)] += siblings
@@ -43,7 +43,7 @@ class Hierarchy:
         axis = len(x.shape) - 1
         # A made-up root of probability 1 goes first. Each round doubles the ancestors taken in.
         above = np.array([0, *(parent + 1 for parent in self.parents)])
-        product = x.pad((1, 0)) + np.eye(1, len(above))[0]
+        product: Tensor = x.pad((1, 0)) + np.eye(1, len(above))[0]
         while above.any():
             product, above = product * product.gather(axis, above), above[above]
         return product.slice(axis, 1, len(above))

@@ -31,9 +31,7 @@ class LocallyConnected(Layer):
         _, _, height, width = sliding.shape(x.shape)
         cells, patch = height * width, x.channels * self.size**2
         bias = net.parameter("bias", (1, self.filters, height, width))
-        weight = net.parameter(
-            "weight", (cells, self.filters, patch), spread=starting_spread(patch), decay=True
-        )
+        weight = net.parameter("weight", (cells, self.filters, patch), spread=starting_spread(patch), decay=True)
 
         # Numbering the elements from 1 leaves 0 for the padding.
         numbers = np.arange(1, x.size + 1).reshape(1, *x.shape[1:])

@@ -19,6 +19,8 @@ Natural = Annotated[int, 0]
 LayerRef = Annotated[int, "layer"]
 """An earlier layer. The cfg may count back from this one; the field holds the absolute index."""
 
+LARGEST_COUNT = 1_000_000
+
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?", re.IGNORECASE)
 _LARGEST_INT, _LARGEST_FLOAT = 2**31 - 1, 3.4e38
 
@@ -119,8 +121,8 @@ def _read(kind: Any, line: Line, index: int) -> Any:
         if not -index <= number < index:
             raise OptionError(f"this is layer {index}, so {number} is not an earlier layer")
         return number % index
-    if number < arguments[1]:
-        raise OptionError(f"it must be {arguments[1]} or more")
+    if not arguments[1] <= number <= LARGEST_COUNT:
+        raise OptionError(f"it must be {arguments[1]} or more, and at most {LARGEST_COUNT:,}")
     return number
 
 

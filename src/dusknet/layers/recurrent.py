@@ -128,9 +128,15 @@ class Gru(DenseCell):
 
 
 def _long_short_term(
-    x: Tensor, net: Builder, make: MakeBlock, inputs: int, state: ops.Shape,
-    squash: Activation = TANH, peephole: bool = False, limit: float = 0,
-) -> Tensor:  # fmt: skip
+    x: Tensor,
+    net: Builder,
+    make: MakeBlock,
+    inputs: int,
+    state: ops.Shape,
+    squash: Activation = TANH,
+    peephole: bool = False,
+    limit: float = 0,
+) -> Tensor:
     width = state[0]
     from_cell = {gate: make(f"cell_{gate}", width, width) for gate in ("fio" if peephole else "")}
     from_state = {gate: make(f"state_{gate}", width, width) for gate in "figo"}

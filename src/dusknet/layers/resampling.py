@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dusknet.graph.ops import BATCH, ShapeError, Window, describe
+from dusknet.graph.ops import ShapeError, Window, describe
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
 from dusknet.layers.options import Count, OptionError
@@ -19,8 +19,8 @@ class Upsample(Layer):
     scale: float = 1
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
-        if self.stride == 0:
-            raise OptionError("stride cannot be 0", "stride")
+        if not 0 < abs(self.stride) <= 1000:
+            raise OptionError("stride must be from -1000 to 1000, and not 0", "stride")
         if self.stride > 0:
             return x.upsample(self.stride) * self.scale
         block = Window(-self.stride, -self.stride)

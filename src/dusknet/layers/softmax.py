@@ -44,4 +44,4 @@ class Softmax(Layer):
     def absolute(self, output: Array) -> Array:
         """One sample's probabilities, no longer conditional on their parents."""
         flat = output.reshape(1, -1)
-        return (value_of(self.tree.absolute(constant(flat))) if self.tree else flat)[0]
+        return (value_of(self.tree.absolute(constant(flat))) if self.tree else flat).ravel()

@@ -15,10 +15,18 @@ Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 Colour = tuple[int, ...]
 
 _SYSTEM_FONTS = (
-    "DejaVuSans.ttf", "NotoSans-Regular.ttf", "NotoSansCJK-Regular.ttc", "wqy-microhei.ttc", "FreeSerif.ttf",  # Linux
-    "arial.ttf", "msyh.ttc", "malgun.ttf", "Nirmala.ttf", "leelawui.ttf",  # Windows
+    "DejaVuSans.ttf",
+    "NotoSans-Regular.ttf",
+    "NotoSansCJK-Regular.ttc",
+    "wqy-microhei.ttc",
+    "FreeSerif.ttf",  # Linux
+    "arial.ttf",
+    "msyh.ttc",
+    "malgun.ttf",
+    "Nirmala.ttf",
+    "leelawui.ttf",  # Windows
     "Arial Unicode.ttf",  # macOS
-)  # fmt: skip
+)
 
 
 def colour_of(class_id: int) -> Colour:
@@ -37,7 +45,7 @@ def draw_boxes(
         frame = (*sorted((left, right)), *sorted((top, bottom)))
         pen.rectangle((frame[0], frame[2], frame[1], frame[3]), outline=colour, width=max(1, round(side / 280)))
     for (left, top, _, _), colour, caption in rows:
-        text = _lettering(caption, max(11, round(side / 42)), font)
+        text = _lettering(caption, max(11, round(side / 42)), str(font) if font else None)
         x = max(0, min(left, canvas.width - text.width))
         y = top - text.height if top >= text.height else top
         canvas.paste(colour, (x, y, x + text.width, y + text.height))
@@ -45,7 +53,7 @@ def draw_boxes(
 
 
 @functools.lru_cache(maxsize=2048)
-def _lettering(caption: str, size: int, font: PathLike | None) -> Image.Image:
+def _lettering(caption: str, size: int, font: str | None) -> Image.Image:
     """A caption as a mask. Setting type costs more than all the other drawing, so masks are kept."""
     face = _given_font(font, size) if font else _font_for(frozenset(c for c in caption if not c.isascii()), size)
     margin = max(1, size // 6)
@@ -57,7 +65,7 @@ def _lettering(caption: str, size: int, font: PathLike | None) -> Image.Image:
 
 
 @functools.lru_cache(maxsize=64)
-def _given_font(path: PathLike, size: int) -> Font:
+def _given_font(path: str, size: int) -> Font:
     with naming(path, "load a font from"):
         return ImageFont.truetype(path, size)
 

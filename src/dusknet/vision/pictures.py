@@ -12,7 +12,7 @@ from dusknet.errors import DusknetError
 
 Pixels = NDArray[np.uint8]
 """Height x width x channels: grey, RGB or RGBA."""
-Picture: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | Pixels"
+Picture: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Pixels"
 
 FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
@@ -53,7 +53,7 @@ def with_channels(pixels: Pixels, channels: int) -> Pixels:
         return pixels
     if channels not in _MODES or pixels.shape[2] not in _MODES:
         raise DusknetError(f"the network takes {channels} channels, but the picture has {pixels.shape[2]}")
-    return np.atleast_3d(to_pillow(pixels).convert(_MODES[channels]))
+    return np.atleast_3d(np.asarray(to_pillow(pixels).convert(_MODES[channels])))
 
 
 def to_pillow(pixels: Pixels) -> Image.Image:

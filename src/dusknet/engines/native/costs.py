@@ -12,8 +12,11 @@ from dusknet.engines.native.kernels.winograd import Winograd
 from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Conv, Window
 
-FAR_FLOATS = 3.0
-"""Floats that a core streams in a cycle from beyond its own caches."""
+# Cycles, fitted to timings of some 400 variants of 28 convolutions.
+_INPUT_VECTOR, _FILTER_VECTOR, _OUTPUT_VECTOR = 2.7, 2.3, 4.5  # for each one that a transform stores
+_FAR_FLOAT = 0.1  # streamed from beyond the core's own cache, during a product
+_SHARED_FLOAT = 0.6  # written in one step and read in the next
+_STEP = 5000
 
 _MOST_STORED = 2_500_000
 """Floats of transformed filters that one layer may keep. They cost memory, and time to load."""
@@ -25,13 +28,13 @@ def choose(conv: Conv, source: Layout, result: Layout, target: Target, threads: 
     return min(kernels, key=lambda kernel: cycles(kernel, target, threads))
 
 
-def candidates(
-    conv: Conv, source: Layout, result: Layout, target: Target, threads: int
-) -> Iterator[Direct | Winograd]:
+def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threads: int) -> Iterator[Direct | Winograd]:
     for tile in tiles(target, result.pixels, result.vectors):
         yield Direct(Output(result), source, conv.rows, conv.columns, conv.groups, tile, target.cache)
     if conv.groups == 1 and source.channels >= 8 and all(map(_suits_winograd, (conv.rows, conv.columns))):
-        for rows, columns in itertools.product(_schemes(conv.rows, result.height), _schemes(conv.columns, result.width)):
+        for rows, columns in itertools.product(
+            _schemes(conv.rows, result.height), _schemes(conv.columns, result.width)
+        ):
             yield from _winograds(source, result, rows, columns, target, threads)
 
 
@@ -82,37 +85,36 @@ def _best_tile(rows: int, vectors: int, target: Target) -> Tile:
     return min(tiles(target, rows, vectors), key=lambda t: t.strips_cycles(rows) * ceil_div(vectors, t.vectors))
 
 
-def features(kernel: Winograd, target: Target, threads: int) -> list[float]:
-    source, tile, points, blocks = kernel.source, kernel.tile, kernel.points, kernel.blocks.number
-    count, groups, vectors = kernel.tiles, kernel.groups, blocks * tile.vectors
-    filters = points * source.channels * vectors
-    filter_floats = filters * kernel.output.layout.lanes
-    inputs = count * points * source.padded
-    far = lambda floats: min(1, max(0, floats / target.cache - 0.5))
-    shared = kernel.phase != "all"
-    resident = kernel.scratch + (kernel.inputs_size if shared else 0)
-    tasks = groups * (blocks if shared else 1)
-    share = max(kernel.group * groups / count * ceil_div(tasks, threads) / tasks * threads if not shared else round_up(tasks, threads) / tasks, 1)
-    if not shared:
-        share = min(share, (ceil_div(tasks - 1, threads) * kernel.group + (count - (tasks - 1) * kernel.group) * ((tasks - 1) % threads == 0)) * threads / count)
-    f = [
-        points * blocks * source.channels * tile.strips_cycles(count),
-        points * kernel.chunks * count * vectors,
-        0 if kernel.stored else groups * filters,
-        groups * filter_floats * far(resident + filter_floats) if kernel.stored else 0,
-        filter_floats if kernel.stored else 0,
-        count * source.vectors * (kernel.columns.span * kernel.rows.products + points),
-        inputs if shared else 0,
-        inputs * far(resident),
-        inputs * blocks * far(resident),
-        count * vectors * (points + kernel.rows.outputs * kernel.columns.products),
-        filter_floats * groups / kernel.group if kernel.stored else 0,
-    ]
-    return [x * share for x in f] + [shared * threads, threads]
-
-
 def cycles(kernel: Direct | Winograd, target: Target, threads: int) -> float:
-    if isinstance(kernel, Direct):
-        pads = kernel.rows.before or kernel.columns.before
-        return kernel.cycles + (kernel.source.pixels * kernel.source.padded / FAR_FLOATS if pads else 0)
-    return sum(a * b for a, b in zip(features(kernel, target, threads), [1, 1, 2, .05, .1, 2, .2, 0, 0, 2, 0, 0, 0]))
+    """Of all threads together, waiting included."""
+    if isinstance(kernel, Winograd):
+        return _winograd_cycles(kernel, target, threads)
+    pads = kernel.rows.before or kernel.columns.before
+    return kernel.cycles + (kernel.source.pixels * kernel.source.padded * _SHARED_FLOAT if pads else 0)
+
+
+def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
+    source, count, points, blocks = kernel.source, kernel.tiles, kernel.points, kernel.blocks.number
+    vectors, shared = blocks * kernel.tile.vectors, kernel.phase != "all"
+    input_floats = count * points * source.padded
+    filter_vectors = points * source.channels * vectors
+    filter_floats = filter_vectors * kernel.output.layout.lanes
+    resident = kernel.scratch + (kernel.inputs_size if shared else 0)
+
+    def missing(floats: int) -> float:
+        """The share of a working set that has left the cache by the time that it is needed again."""
+        return min(1, max(0, floats / target.cache - 0.4))
+
+    total = points * blocks * source.channels * kernel.tile.strips_cycles(count)
+    total += _INPUT_VECTOR * count * source.vectors * (kernel.columns.span * kernel.rows.products + points)
+    total += _OUTPUT_VECTOR * count * vectors * (points + kernel.rows.outputs * kernel.columns.products)
+    total += _FAR_FLOAT * input_floats * (blocks + 4) * missing(resident)
+    if kernel.stored:
+        total += _FAR_FLOAT * filter_floats * kernel.groups * missing(resident + filter_floats)
+    else:
+        total += _FILTER_VECTOR * filter_vectors * kernel.groups
+    if shared:
+        tasks = kernel.groups * blocks
+        return (total + _SHARED_FLOAT * input_floats) * round_up(tasks, threads) / tasks + _STEP * threads
+    busiest = min(count, ceil_div(kernel.groups, threads) * kernel.group)
+    return total * busiest * threads / count

@@ -137,6 +137,14 @@ class Int(Value):
         return select(self > other, self, Int(integer(other)))
 
 
+Position = TypeVar("Position", int, Int)
+"""For arithmetic that serves both while a kernel is generated and when it runs."""
+
+
+def at_most(position: Position, limit: int) -> Position:
+    return min(position, limit) if isinstance(position, int) else position.minimum(limit)
+
+
 def known(number: int) -> Int:
     return Int(I64(number))
 

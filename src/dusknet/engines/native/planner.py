@@ -85,7 +85,7 @@ class _Planner:
         if kind is Kind.VIEW:
             assert isinstance(result.op, ops.Slice)
             lanes = self.target.lanes_for(result.channels)
-            self._views[result] = self._read(*result.inputs).channels(result.op.start, result.channels, lanes)
+            self._views[result] = self._read(result.inputs[0]).channels(result.op.start, result.channels, lanes)
         elif kind is Kind.JOIN:
             self._join(result)
         elif kind is Kind.NUMPY:
@@ -194,7 +194,7 @@ class _Planner:
             return [self._lookup(root, output)]
         if isinstance(root.op, ops.Conv):
             return self._convolution(root.op, root, output)
-        address, source = self._read(*root.inputs)
+        address, source = self._read(root.inputs[0])
         kernel: Kernel
         match root.op:
             case ops.MaxPool(rows, columns):

@@ -12,8 +12,23 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from dusknet.engines.native.dsl import (
-    I32, I64, VOID, Bool, Int, Var, Words, code, intrinsic, known, loop, select, stack, target, when, while_,
-)  # fmt: skip
+    I32,
+    I64,
+    VOID,
+    Bool,
+    Int,
+    Var,
+    Words,
+    code,
+    intrinsic,
+    known,
+    loop,
+    select,
+    stack,
+    target,
+    when,
+    while_,
+)
 
 DONE, STALLED = 0, 1
 WORDS_PER_LINE = 16

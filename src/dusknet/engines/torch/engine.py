@@ -45,7 +45,7 @@ class TorchEngine:
         return run
 
     def _to_device(self, array: Array) -> torch.Tensor:
-        tensor = torch.from_numpy(np.require(array, np.float32, "CW"))
+        tensor = torch.from_numpy(np.require(array, np.float32, ["C", "W"]))
         return tensor.to(self._device).contiguous(memory_format=torch.channels_last)
 
     @contextmanager

@@ -59,7 +59,9 @@ def lower(graph: Graph, names: Sequence[str], device: torch.device, dtype: torch
             return array.item()
         name = f"constant{len(holder._buffers)}"
         with torch.inference_mode(False):  # the module outlives the mode in which it was first needed
-            holder.register_buffer(name, torch.tensor(array.copy(), device=device, dtype=dtype if array.dtype.kind == "f" else None))
+            holder.register_buffer(
+                name, torch.tensor(array.copy(), device=device, dtype=dtype if array.dtype.kind == "f" else None)
+            )
         return fx.Proxy(code.get_attr(name), tracer)
 
     values: dict[Tensor, Value] = {}
@@ -141,4 +143,6 @@ def _max_pool(x: Value, shape: ops.Shape, rows: ops.Window, columns: ops.Window)
     pairs = list(zip((rows, columns), shape[2:], strict=True))
     if all(w.before <= w.size // 2 and w._replace(after=w.before).count(n) == w.count(n) for w, n in pairs):
         return F.max_pool2d(x, size, stride, (rows.before, columns.before))
-    return F.max_pool2d(F.pad(x, (columns.before, columns.after, rows.before, rows.after), value=-math.inf), size, stride)
+    return F.max_pool2d(
+        F.pad(x, (columns.before, columns.after, rows.before, rows.after), value=-math.inf), size, stride
+    )

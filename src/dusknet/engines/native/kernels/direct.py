@@ -6,10 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Index, Int, Ptr, loop
+from dusknet.engines.native.dsl import Int, Position, Ptr, at_most, loop
 from dusknet.engines.native.kernels.base import (
-    Access, Call, Kernel, Layout, Output, Part, Writer, ceil_div, divide, grid, task_count,
-)  # fmt: skip
+    Access,
+    Call,
+    Kernel,
+    Layout,
+    Output,
+    Part,
+    Writer,
+    ceil_div,
+    divide,
+    grid,
+    task_count,
+)
 from dusknet.engines.native.kernels.product import Blocks, Sums, Tile
 from dusknet.graph.ops import Array, Window
 
@@ -64,10 +74,9 @@ class Direct(Kernel):
     def band(self, top: int, bottom: int) -> Part:
         return (top * self.output.layout.width, bottom * self.output.layout.width, 0, self.blocks.number)
 
-    def first_input(self, first_filter: Index) -> Index:
+    def first_input(self, first_filter: Position) -> Position:
         group = first_filter // (self.output.layout.channels // self.groups)
-        first, latest = group * (self.source.channels // self.groups), self.source.channels - self.depth
-        return min(first, latest) if isinstance(first, int) else first.minimum(latest)
+        return at_most(group * (self.source.channels // self.groups), self.source.channels - self.depth)
 
     def pack(self, weight: Array, bias: Array) -> list[Array]:
         """The weights as [block, row, column, channel, filter], and the biases."""
@@ -105,10 +114,12 @@ class Direct(Kernel):
             for block in loop(call.first_channel, call.last_channel):
                 bias, channel = biases + block * blocks.width, blocks.start(block)
                 starts = [(bias + v * lanes).load(lanes) for v in range(self.tile.vectors)]
-                sums = Sums(self.tile, lambda _, v, starts=starts: starts[v])
+                sums = Sums(self.tile.rows, starts)
                 first = self.first_input(channel) if self.groups > 1 else 0
                 # Each block fetches some of the next strip, which another core may hold.
-                ahead = corners[0] + (self.tile.rows * self.source.stride + (block - call.first_channel) * 4 * self.depth)
+                ahead = corners[0] + (
+                    self.tile.rows * self.source.stride + (block - call.first_channel) * 4 * self.depth
+                )
                 self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
                 for row, vector, total in sums:
                     writer.write(total, pixel, channel + vector * lanes, row)

@@ -67,7 +67,9 @@ class Resample(Pointwise):
         def load(y: Int, x: Int) -> Vec:
             return (sources[0] + ((y * source.width + x) * source.stride + channel)).load(output.lanes)
 
-        if self.rows.stays_within(output.height, source.height) and self.columns.stays_within(output.width, source.width):
+        if self.rows.stays_within(output.height, source.height) and self.columns.stays_within(
+            output.width, source.width
+        ):
             return load(y, x)
         nearest = load(y.maximum(0).minimum(source.height - 1), x.maximum(0).minimum(source.width - 1))
         return select(y.within(source.height) & x.within(source.width), nearest, nearest.like(0))

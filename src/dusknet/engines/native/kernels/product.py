@@ -1,11 +1,11 @@
 """The matrix product at the heart of every dense convolution, a tile of registers at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Index, Ptr, Var, Vec
+from dusknet.engines.native.dsl import Position, Ptr, Var, Vec, at_most
 from dusknet.engines.native.kernels.base import Layout, ceil_div
 from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Array
@@ -38,9 +38,9 @@ def tiles(target: Target, rows: int, vectors: int) -> Iterator[Tile]:
 
 
 class Sums:
-    def __init__(self, tile: Tile, start: Callable[[int, int], Vec]) -> None:
-        self._sums = [[Var(start(r, v)) for v in range(tile.vectors)] for r in range(tile.rows)]
-        self._lanes = self._sums[0][0].value.lanes
+    def __init__(self, rows: int, starts: Sequence[Vec]) -> None:
+        self._sums = [[Var(start) for start in starts] for _ in range(rows)]
+        self._lanes = starts[0].lanes
 
     def add_products(self, rows: Sequence[Ptr], offsets: Sequence[int], weights: Ptr) -> None:
         """For each offset in turn: each row's input there, times the next vectors of weights."""
@@ -78,9 +78,8 @@ class Blocks(NamedTuple):
     def number(self) -> int:
         return ceil_div(self.layout.padded, self.width)
 
-    def start(self, block: Index) -> Index:
-        first, latest = block * self.width, self.layout.padded - self.width
-        return min(first, latest) if isinstance(first, int) else first.minimum(latest)
+    def start(self, block: Position) -> Position:
+        return at_most(block * self.width, self.layout.padded - self.width)
 
     def split(self, array: Array) -> Array:
         """From [filter, ...] to [block, ..., filter of the block]."""

@@ -14,7 +14,6 @@ from dusknet.engines.native.kernels.base import Call, Writer, ceil_div
 from dusknet.engines.native.kernels.product import Sums, Tile
 from dusknet.engines.native.kernels.toom_cook import transform
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
-from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Array
 
 T = TypeVar("T", Vec, Array)
@@ -126,9 +125,11 @@ class Winograd(WinogradLayout):
             rows = inputs + (point * self.input_stride + first * self.chunk)
             panel = (packed if self.stored else filters) + point * self.filter_stride
             fetched = upcoming + (point * per_point + first // height * (self.chunk * per_channel))
-            sums = Sums(tile, lambda *_: Vec.of(0, lanes))
+            sums = Sums(tile.rows, [Vec.of(0, lanes)] * tile.vectors)
             for k in loop(0, depth, unroll):
-                sums.add_products([rows + k + r * self.chunk for r in range(tile.rows)], range(unroll), panel + k * width)
+                sums.add_products(
+                    [rows + k + r * self.chunk for r in range(tile.rows)], range(unroll), panel + k * width
+                )
                 (fetched + k * per_channel).prefetch(unroll * per_channel)
                 if self.phase == "products":
                     (rows + k * tile.rows + _INPUT_LEAD).prefetch(unroll * tile.rows)
@@ -159,11 +160,11 @@ class Winograd(WinogradLayout):
             for i in loop((layout.height - y).minimum(rows.outputs)):
                 row = _load(half + i * lanes, rows.outputs * lanes, columns.products, lanes)
                 values, pixel = transform(columns.matrices.result, row), (y + i) * layout.width + x
-                for j in range(always_real):
-                    writer.write(values[j] + bias, pixel, channel, j)
+                for step in range(always_real):
+                    writer.write(values[step] + bias, pixel, channel, step)
                 with when(x + (columns.outputs - 1) < layout.width):
-                    for j in range(always_real, columns.outputs):
-                        writer.write(values[j] + bias, pixel, channel, j)
+                    for step in range(always_real, columns.outputs):
+                        writer.write(values[step] + bias, pixel, channel, step)
 
 
 def _load(start: Ptr, stride: int, count: int, lanes: int) -> list[Vec]:

@@ -1,0 +1,224 @@
+"""From files and arrays to boxes: decoding, resizing, NMS, streams and drawing."""
+
+import io
+import itertools
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import dusknet
+from dusknet import DusknetError
+from dusknet.engines.native.engine import NativeEngine
+from dusknet.engines.native.resizer import Resizer
+from dusknet.vision import drawing
+from dusknet.vision.boxes import overlap, suppress
+from dusknet.vision.fit import FILL, Fit
+from dusknet.vision.pictures import read_picture
+
+from support import REFERENCE, Case, assert_close, noise, photo, write_detector, write_model
+
+IMAGES = np.load(REFERENCE / "images.npz")
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return dusknet.load(*write_detector(tmp_path_factory.mktemp("model")), names=["cat", "dog"])
+
+
+def table(found):
+    return np.column_stack([found.xyxy, found.confidence, found.class_id])
+
+
+def encoded(image, kind="PNG", **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("key", [key for key in IMAGES if not key.endswith("_input")])
+def test_resize_is_darknets(key):
+    name, _, kind = key.rpartition("_")
+    source, expected = IMAGES[f"{name}_input"].transpose(1, 2, 0), IMAGES[key]
+    fit = (Fit.letterbox if kind == "letterbox" else Fit.stretch)(source.shape[1::-1], expected.shape[:0:-1])
+    # The recorded pictures are floats. Resizing is linear, so they go through as a high and a low byte.
+    high, low = np.divmod((source * 255 * 256).round(), 256)
+    resize = Resizer(NativeEngine({}, 2))
+    (coarse,), (fine,) = (resize(part.astype(np.uint8), fit) for part in (high, low))
+    inside = (fit.samples(1)[:, None] >= 0) & (fit.samples(0) >= 0)
+    assert (coarse[:, ~inside] == FILL).all()
+    assert_close(coarse + fine / 256 * inside, expected)
+
+
+def test_resize_keeps_the_last_row_that_the_c_program_loses():
+    white = Resizer(NativeEngine({}, 1))(np.full((1018, 9, 3), 255, np.uint8), Fit.stretch((9, 1018), (416, 416)))
+    assert_close(white, np.ones_like(white))
+
+
+def test_every_form_of_a_picture_gives_the_same_boxes(model, tmp_path):
+    pixels = photo()
+    expected = table(model.detect(pixels))
+    assert len(expected) > 3
+    image, path = Image.fromarray(pixels), tmp_path / "really a PNG.JPG"
+    path.write_bytes(encoded(image))
+    frozen, spaced = pixels.copy(), np.repeat(pixels, 2, 1)[:, ::2]
+    frozen.flags.writeable = False
+    files = [encoded(image, kind) for kind in ("BMP", "TIFF", "PPM")] + [encoded(image, "WEBP", lossless=True)]
+    for form in (path, str(path), image, image.convert("RGBA"), frozen, spaced, np.asfortranarray(pixels), *files):
+        assert (table(model.detect(form)) == expected).all()
+    assert (table(model.detect(pixels[..., ::-1].copy(), bgr=True)) == expected).all()
+
+
+def test_grey_palette_sixteen_bit_and_cmyk():
+    grey = photo()[..., 0]
+    for image in (Image.fromarray(grey), Image.fromarray(grey).convert("P"), Image.fromarray(grey * np.uint16(257))):
+        assert (read_picture(encoded(image)) == grey[..., None]).all()
+    red = Image.new("RGB", (16, 16), (200, 30, 30))
+    assert_close(read_picture(encoded(red.convert("CMYK"), "JPEG")).astype(int), np.asarray(red), 0.02)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_pictures_are_turned_upright(orientation):
+    upright, tags = photo(), Image.Exif()
+    tags[0x0112] = orientation
+    mirrored = upright[:, ::-1] if orientation in (2, 4, 5, 7) else upright
+    stored = np.rot90(mirrored, {1: 0, 2: 0, 3: 2, 4: 2, 5: 1, 6: 1, 7: 3, 8: 3}[orientation])
+    data = encoded(Image.fromarray(stored), exif=tags)
+    assert (read_picture(data) == upright).all()
+    assert (read_picture(Image.open(io.BytesIO(data))) == upright).all()
+    assert (read_picture(data, exif=False) == stored).all()
+
+
+@pytest.mark.parametrize(
+    ("picture", "message"),
+    [
+        (b"", "not a picture"),
+        (encoded(Image.fromarray(photo()), "JPEG")[:1500], "truncated"),
+        ("missing.jpg", "missing.jpg: cannot read it: No such file"),
+        (noise(8, 8, 3), "must be uint8"),
+        (np.zeros((3, 48, 64), np.uint8), "takes 3 channels, but the picture has 64"),
+        (np.zeros((0, 8, 3), np.uint8), "height x width x channels"),
+        (None, "not NoneType"),
+    ],
+    ids=range(7),
+)
+def test_bad_pictures_are_errors(model, picture, message):
+    with pytest.raises(DusknetError, match=message):
+        model.detect(picture)
+
+
+def test_boxes_are_best_first_in_source_pixels_and_clipped(model):
+    loose, clipped = (model.detect(photo(200, 90), clip=clip) for clip in (False, True))
+    assert (np.diff(loose.confidence) <= 0).all()
+    assert loose.xyxy.min() < 0
+    assert (clipped.xyxy == loose.xyxy.clip(0, [200, 90, 200, 90])).all()
+    assert_close(loose.xyxy[:, 2:] - loose.xyxy[:, :2], loose.relative[:, 2:] * (200, 90))
+    assert len(model.detect(photo(200, 90), nms=0)) > len(loose)
+    nothing = model.detect(photo(), threshold=1)
+    assert (nothing.xyxy.shape, repr(nothing)) == ((0, 4), "<Detections: nothing>")
+
+
+def test_a_letterboxed_picture_gives_the_boxes_of_its_canvas(tmp_path):
+    model, strip = dusknet.load(*write_detector(tmp_path), letterbox=True), photo(64, 20)
+    x = np.full((1, 3, 48, 64), 0.5, np.float32)
+    x[0, :, 14:34] = strip.transpose(2, 0, 1) / 255
+    rows = model.forward(x)[0].reshape(2, 7, 12, 16)
+    anchor, _, row, column = np.unravel_index((rows[:, 4:5] * rows[:, 5:]).argmax(), (2, 2, 12, 16))
+    best = model.detect(strip, clip=False).xyxy[0]
+    assert_close((best[:2] + best[2:]) / 2, 4 * (rows[anchor, :2, row, column] + (column, row)) - (0, 14))
+
+
+@pytest.mark.parametrize("exponent", [None, 0.6])
+@pytest.mark.parametrize("classes", [1, 7])
+def test_nms_on_crowds_is_the_plain_greedy_one(exponent, classes):
+    boxes, scores = noise(700, 4) * np.float32([1, 1, 0.4, 0.4]), noise(700, seed=1)
+    class_id, measure, kept = (noise(700, seed=2) * classes).astype(int), overlap(boxes, boxes, exponent), []
+    for index in np.argsort(-scores):
+        if not any(measure[better, index] > 0.3 and class_id[better] == class_id[index] for better in kept):
+            kept.append(index)
+    assert suppress(boxes, scores, class_id, 0.3, exponent).tolist() == kept
+
+
+def test_stream_takes_folders_globs_lists_and_iterables_in_order(model, tmp_path):
+    paths = [tmp_path / f"{index:02}.{'PNG' if index % 2 else 'bmp'}" for index in range(12)]
+    for index, path in enumerate(paths):
+        Image.fromarray(photo(seed=index)).save(path)
+    (tmp_path / "._00.bmp").write_text("a macOS fork")
+    (tmp_path / "list.txt").write_text("\r\n".join(path.name for path in paths) + "\r\n\r\n")
+    expected = [table(model.detect(path)) for path in paths]
+    for source in (tmp_path, f"{tmp_path}/*", tmp_path / "list.txt", paths, iter(map(str, paths))):
+        frames = list(model.stream(source))
+        assert [frame.source for frame in frames] == paths
+        assert all((table(f.detections) == rows).all() for f, rows in zip(frames, expected, strict=True))
+        assert (frames[3].image == photo(seed=3)).all()
+    with pytest.raises(DusknetError, match="no pictures"):
+        list(model.stream(f"{tmp_path}/*.gif"))
+
+
+def test_stream_copes_with_an_endless_source_that_reuses_its_buffer(model):
+    def camera(buffer):
+        for seed in itertools.count():
+            buffer[...] = photo(seed=seed)
+            yield buffer
+
+    for seed, frame in zip(range(10), model.stream(camera(photo())), strict=False):
+        assert (table(frame.detections) == table(model.detect(photo(seed=seed)))).all()
+
+
+def test_stream_raises_in_turn_or_reports(model):
+    sources, errors = [photo(), b"junk", photo()], []
+    frames = model.stream(sources)
+    assert next(frames).source is None
+    with pytest.raises(DusknetError):
+        next(frames)
+    assert len(list(model.stream(sources, on_error=errors.append))) == 2
+    assert len(errors) == 1
+
+
+def test_classify_takes_the_centre(tmp_path):
+    model = dusknet.load(
+        *write_model(tmp_path, "[connected] output=6 [softmax] [cost]", width=8, height=8), list("abcdef")
+    )
+    wide = photo(20, 8)
+    probabilities = model.forward(wide[None, :, 6:14].transpose(0, 3, 1, 2) / np.float32(255))[0].ravel()
+    names, shares = zip(*model.classify(wide, top=3), strict=True)
+    assert names == tuple("abcdef"[index] for index in np.argsort(-probabilities)[:3])
+    assert_close(shares, np.sort(probabilities)[:2:-1])
+    with pytest.raises(DusknetError, match="use classify"):
+        model.detect(wide)
+
+
+def test_classify_multiplies_down_a_tree():
+    case = Case("layers/softmax_tree")
+    model, pixels = dusknet.load(case.cfg, case.weights), photo(5, 3)
+    given = model.forward(pixels[None].transpose(0, 3, 1, 2) / np.float32(255))[0].ravel()
+    assert dict(model.classify(pixels, top=10))["8"] == pytest.approx(given[0] * given[3] * given[8], rel=1e-4)
+
+
+def test_recurrent_state_persists_until_reset():
+    case = Case("recurrent/conv_lstm")
+    model = dusknet.load(case.cfg, case.weights)
+    stepwise = np.concatenate([model.forward(moment, steps=1)[0] for moment in np.split(case.input, 3)])
+    case.check([stepwise])
+    with pytest.raises(DusknetError, match="call reset"):
+        model.forward(case.input[:1], steps=1)
+    model.reset()
+    case.check(model.forward(case.input))
+
+
+def test_drawing_marks_a_copy(model):
+    pixels = np.zeros((300, 400, 3), np.uint8)
+    found = dusknet.Detections(
+        np.float32([[0.5, 0.5, 0.5, 0.4]]), np.float32([0.9]), np.array([1]), model.names, (400, 300), True
+    )
+    drawn = np.asarray(found.draw(pixels))
+    assert not pixels.any()
+    assert tuple(drawn[150, 100]) == tuple(drawn[210, 200]) == drawing.colour_of(1)
+    assert not drawn[100:200, 110:290].any()
+    assert drawn[80:90, 100:130].any()
+
+
+def test_labels_in_other_scripts_are_not_empty_boxes():
+    if not drawing._installed_fonts(20):
+        pytest.skip("needs a system font such as DejaVu Sans")
+    assert len({drawing._lettering(word, 20, None).tobytes() for word in ("кот", "пёс", "γάτ")}) == 3
