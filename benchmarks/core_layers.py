@@ -47,11 +47,16 @@ LAYERS = {
 }
 
 
+def is_own(step):
+    return step.layer == 4 and step.kernel.label != "export"
+
+
 def race(section, eager, maps, channels, side, folder):
     cfg = folder / "net.cfg"
     cfg.write_text("\n".join(f"[net] width={side} height={side} channels={channels} {SOURCES} {section}".split()))
     x, layers = np.random.default_rng(0).random((1, channels, side, side), np.float32), [0, 2, 3, 4]
-    with mock.patch.object(bands, "_LONGEST", 1):  # each kernel on its own, or the layer's time cannot be told
+    # Fused with its neighbours, as it normally is, the layer would have no time of its own.
+    with mock.patch.object(bands, "_link", lambda step, link=bands._link: link(step) if is_own(step) else None):
         model = seeded_model(cfg, Settings(threads=THREADS))
         *sources, ours = map(torch.from_numpy, model.forward(x, layers))
     weights = torch.from_numpy(model.parameters.get("layers.4.weight", np.ones((3, 1))))[..., None, None]
@@ -59,8 +64,14 @@ def race(section, eager, maps, channels, side, folder):
     last = [source.contiguous(memory_format=torch.channels_last) for source in sources]
     origin, copy = torch.ones(2, int(x.size * maps / 2))
 
+    program = model.runner.compiled(tuple(layers)).run.program
+    own = [index for index, stage in enumerate(program.schedule.stages) if is_own(stage.steps[0])]
+    arguments = [x, *model.forward(x, layers)]
+
     def own_kernels():
-        return sum(t.seconds for t in model.profile(layers) if t.layers == [4] and t.kernels != ["export"])
+        with model._native.turn(program) as (workspace, pool):
+            workspace.start(arguments)
+            return seconds_for(lambda: workspace.run_stages(pool, own[0], own[-1] + 1)) if own else 0
 
     runs = {
         "dusknet": own_kernels,

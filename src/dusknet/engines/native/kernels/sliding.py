@@ -55,14 +55,14 @@ class SlidingKernel(RowKernel):
         # Strips at an edge get code of their own, which leaves out the padding. The others share a loop.
         strips = [self._strip(x, min(length, layout.width - x)) for x in range(0, layout.width, length)]
         for y in loop(call.first, call.last):
-            for channel in loop(call.first_channel, call.last_channel, layout.lanes):
-                start = 0
-                for strip, alike in itertools.groupby(strips):
-                    stop = start + length * len(list(alike))
-                    for x in loop(start, stop, length):
+            start = 0
+            for strip, alike in itertools.groupby(strips):
+                stop = start + length * len(list(alike))
+                for x in loop(start, stop, length):
+                    for channel in loop(call.first_channel, call.last_channel, layout.lanes):
                         for position, value in enumerate(self._slide(strip, source, constants, y, x, channel)):
                             writer.write(value, y * layout.width + x, channel, position)
-                    start = stop
+                start = stop
 
     def _slide(self, strip: Strip, source: Ptr, constants: list[Ptr], y: Int, x: Int, channel: Int) -> list[Vec]:
         totals = [Var(self.start(constants, channel)) for _ in range(strip.outputs)]
