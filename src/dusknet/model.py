@@ -20,7 +20,7 @@ from dusknet.layers.decoder import Decoder
 from dusknet.layers.detection import Detection
 from dusknet.layers.parameters import Parameters, seeded, unpack
 from dusknet.layers.softmax import Softmax
-from dusknet.loading import Names, cfg_and_weights, class_names
+from dusknet.loading import Names, class_names, find_files
 from dusknet.runner import Runner
 from dusknet.streaming import Frame, frames
 from dusknet.vision.boxes import suppress
@@ -57,24 +57,24 @@ def load(
     exif: bool = True,
     encoding: str = "utf-8",
 ) -> "Model":
-    """Loads a Darknet model for inference.
+    """Loads a Darknet model for inference, from its files or by name.
 
     `cfg` and `names` default to the files of the same stem beside `weights`. `names` may be a .names
     file, a .data file or a list. `size` is (width, height); it and `letterbox` default to the cfg's.
     """
-    cfg, weights = cfg_and_weights(cfg, weights)
-    architecture = Architecture(cfg)
-    if weights is None:
-        raise DusknetError(f"{cfg}: a model needs its weights too; give the .weights file")
-    parameters = unpack(architecture.specs_at(size), read_weights(weights))
-    labels = class_names(names, architecture.classes, weights, encoding)
+    files = find_files(cfg, weights)
+    architecture = Architecture(files.cfg)
+    if files.weights is None:
+        raise DusknetError(f"{files.cfg}: a model needs its weights too; give the .weights file")
+    parameters = unpack(architecture.specs_at(size), read_weights(files.weights))
+    labels = class_names(files.names if names is None else names, architecture.classes, encoding)
     return Model(architecture, parameters, labels, Settings(size, letterbox, engine, device, precision, threads, exif))
 
 
 def seeded_model(cfg: PathLike, settings: Settings) -> "Model":
     """A model with stand-in weights, for timing."""
     architecture = Architecture(Path(cfg))
-    names = class_names(None, architecture.classes, None, "utf-8")
+    names = class_names(None, architecture.classes)
     return Model(architecture, seeded(architecture.specs_at(settings.size)), names, settings)
 
 
@@ -171,17 +171,21 @@ class Model:
         self, picture: Picture, top: int = 5, *, bgr: bool = False, exif: bool | None = None
     ) -> list[tuple[str, float]]:
         """The `top` classes with their probabilities. The short side is scaled to fit, and the centre cropped."""
-        if self._heads:
-            raise DusknetError(f"{self.architecture.path}: this network is a detector; use detect")
         if top < 1:
             raise DusknetError(f"top is {top}; it must be 1 or more")
-        (output,) = self._run(self.read(picture, bgr=bgr, exif=exif), Fit.cover)[0]
-        last = self.architecture.layers[self._outputs[0]]
-        if output[0].size != len(self.names):
-            raise DusknetError(f"{self.architecture.path}: the output is a map, not classes; use forward")
-        probabilities = last.absolute(output) if isinstance(last, Softmax) else output.ravel()
+        probabilities = self.probabilities(picture, bgr=bgr, exif=exif)
         best = np.argsort(-probabilities, kind="stable")[:top]
         return [(self.names[index], float(probabilities[index])) for index in best]
+
+    def probabilities(self, picture: Picture, *, bgr: bool = False, exif: bool | None = None) -> Array:
+        """What `classify` ranks: one for each class."""
+        if self._heads:
+            raise DusknetError(f"{self.architecture.path}: this network is a detector; use detect")
+        (output,) = self._run(self.read(picture, bgr=bgr, exif=exif), Fit.cover)[0]
+        if output.size != len(self.names):
+            raise DusknetError(f"{self.architecture.path}: the output is a map, not classes; use forward")
+        last = self.architecture.layers[self._outputs[0]]
+        return last.absolute(output) if isinstance(last, Softmax) else output.ravel()
 
     def read(self, picture: Picture, *, bgr: bool = False, exif: bool | None = None) -> Pixels:
         """The pixels that boxes refer to."""

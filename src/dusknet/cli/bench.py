@@ -26,10 +26,10 @@ def run(arguments: Namespace) -> None:
 
     from dusknet.engines.native.target import host
     from dusknet.graph.passes import flops_by_layer
-    from dusknet.loading import cfg_and_weights
+    from dusknet.loading import find_files
     from dusknet.model import Settings, seeded_model
 
-    cfg, weights = cfg_and_weights(arguments.cfg, arguments.weights)
+    cfg, weights, _ = find_files(arguments.model or arguments.cfg, arguments.weights)
     model = options.load_model(arguments) if weights else seeded_model(cfg, Settings(**options.settings(arguments)))
     batch, seconds, native = arguments.batch, arguments.seconds, arguments.engine == "native"
     x = np.random.default_rng(0).random((batch, model.channels, *model.size[::-1]), np.float32)

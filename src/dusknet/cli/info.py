@@ -17,9 +17,9 @@ def run(arguments: Namespace) -> None:
     from dusknet.graph.passes import flops_by_layer
     from dusknet.layers.architecture import Architecture
     from dusknet.layers.parameters import unpack
-    from dusknet.loading import cfg_and_weights, class_names
+    from dusknet.loading import class_names, find_files
 
-    cfg, weights = cfg_and_weights(arguments.cfg, arguments.weights)
+    cfg, weights, _ = find_files(arguments.model or arguments.cfg, arguments.weights)
     architecture = Architecture(cfg)
     net = architecture.build(arguments.size)
     flops, sizes = flops_by_layer(net.outputs), Counter[int]()
@@ -46,5 +46,5 @@ def run(arguments: Namespace) -> None:
         unpack(list(net.parameters.values()), stored)
         say(f"{weights.name} fits, and has seen {counted(stored.seen, 'picture')}")
     if arguments.names:
-        names = class_names(arguments.names, architecture.classes, None, arguments.encoding)
+        names = class_names(arguments.names, architecture.classes, arguments.encoding)
         say(f"{arguments.names.name} names {counted(len(names), 'class')}")

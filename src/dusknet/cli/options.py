@@ -5,21 +5,33 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dusknet.zoo import DEFAULT, NAMES
+
 if TYPE_CHECKING:
     from dusknet.model import Model
 
 
 def add_sources(parser: ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="a picture, folder, glob or .txt list")
+    add_exif(parser)
+
+
+def add_encoding(parser: ArgumentParser) -> None:
+    parser.add_argument("--encoding", default="utf-8", help="of the class names, such as gbk (default: utf-8)")
+
+
+def add_exif(parser: ArgumentParser) -> None:
     parser.add_argument("--no-exif", dest="exif", action="store_false", help="do not turn pictures upright")
 
 
 def add_model(parser: ArgumentParser, *, letterbox: bool = False) -> None:
-    add = parser.add_argument_group("model").add_argument
-    add("--cfg", type=Path, help="the network (default: beside the weights, of the same name)")
+    add_encoding(parser)
+    group = parser.add_argument_group("model")
+    add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    either("--model", choices=NAMES, metavar="NAME", help=f"{', '.join(NAMES)} (default without files: {DEFAULT})")
+    either("--cfg", type=Path, help="the network (default: beside the weights, of the same name)")
     add("--weights", type=Path, help="the .weights file")
     add("--names", type=Path, help="a .names or .data file (default: beside the weights, of the same name)")
-    add("--encoding", default="utf-8", help="of the class names, such as gbk (default: utf-8)")
     add("--size", type=size, metavar="WxH", help="of the network's input (default: the cfg's)")
     if letterbox:
         add("--letterbox", action="store_const", const=True, help="keep proportions (default: the cfg's letter_box)")
@@ -43,7 +55,13 @@ def settings(arguments: Namespace) -> dict[str, Any]:
 def load_model(arguments: Namespace) -> "Model":
     from dusknet.model import load
 
-    return load(arguments.cfg, arguments.weights, arguments.names, encoding=arguments.encoding, **settings(arguments))
+    return load(
+        arguments.model or arguments.cfg,
+        arguments.weights,
+        arguments.names,
+        encoding=arguments.encoding,
+        **settings(arguments),
+    )
 
 
 def size(text: str) -> tuple[int, int]:
@@ -54,6 +72,16 @@ def size(text: str) -> tuple[int, int]:
 
 
 def count(text: str) -> int:
-    if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
+    if not re.fullmatch(r"[1-9][0-9]{0,9}", text):
         raise ArgumentTypeError("give a whole number, 1 or more")
     return int(text)
+
+
+def natural(text: str) -> int:
+    return 0 if text == "0" else count(text)
+
+
+def share(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise ArgumentTypeError("give a number from 0 to 1")
+    return float(text)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import platformdirs
 import webencodings
 
 from dusknet.errors import DusknetError, naming
@@ -54,14 +55,24 @@ def locate(named: Line) -> Path:
     return Path(text)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("DUSKNET_CACHE") or platformdirs.user_cache_dir("dusknet"))
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write, which takes the place of `path` only if the block succeeds."""
+def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Yields a path to write, which takes the place of `path` only if the block succeeds.
+
+    A `durable` file is on the disk by then, so that even a power cut leaves the old or the new one.
+    """
     draft = path.with_name(f".{os.urandom(6).hex()}{path.suffix}")
     with naming(path, "write"):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
+            if durable:
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

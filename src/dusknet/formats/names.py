@@ -4,20 +4,20 @@ import re
 from pathlib import Path
 
 from dusknet.errors import DusknetError
-from dusknet.formats.cfg import read_data
+from dusknet.formats.cfg import Options, read_data
 from dusknet.formats.files import locate, read_lines
 
 
-def read_names(path: Path, classes: int, encoding: str = "utf-8") -> list[str]:
-    """Exactly `classes` names. Blank lines are passed over, unless they stand in for unnamed classes."""
+def read_names(path: Path, classes: int | None, encoding: str = "utf-8") -> list[str]:
+    """Exactly `classes` names, if that is known. Blank lines are passed over, unless they stand in for unnamed classes."""
     if path.suffix.lower() == ".data":
-        path = _names_file(path, encoding)
+        path = names_file(path, read_data(path, encoding))
     lines = read_lines(path, encoding)
     for line in lines:
         if re.search("[\udc80-\udcff]", line.text):
             raise line.error(f"this name is not {encoding}; give the file's encoding with --encoding")
     names = [line.text for line in lines if line.text]
-    if len(names) == classes:
+    if names and classes in (None, len(names)):
         return names
     while lines and not lines[-1].text:
         lines.pop()
@@ -28,8 +28,7 @@ def read_names(path: Path, classes: int, encoding: str = "utf-8") -> list[str]:
     )
 
 
-def _names_file(data: Path, encoding: str) -> Path:
-    options = read_data(data, encoding)
+def names_file(data: Path, options: Options) -> Path:
     named = options.get("names") or options.get("labels")
     if named is None:
         raise DusknetError(f"{data}: no class names; add a line names = FILE")

@@ -47,9 +47,7 @@ def read_weights(path: Path) -> Weights:
 
 
 def write_weights(path: Path, arrays: Iterable[NDArray[np.float32]], seen: int) -> None:
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replacing(path, durable=True) as draft, draft.open("wb") as file:
         file.write(struct.pack("<iiiQ", 0, 2, 5, seen))
         for array in arrays:
             file.write(np.ascontiguousarray(array, "<f4").data)
-        file.flush()
-        os.fsync(file.fileno())

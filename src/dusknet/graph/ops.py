@@ -245,6 +245,13 @@ class StraightThrough(Op):
         return inputs[0]
 
 
+class StopGradient(Op):
+    """Passes its input on, and no gradient back. For training only."""
+
+    def compute(self, *inputs: Array) -> Array:
+        return inputs[0]
+
+
 class Repeat(Op):
     """Its first input, once for each sample of its second."""
 

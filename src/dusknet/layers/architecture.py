@@ -3,15 +3,17 @@
 import operator
 from collections.abc import Container, Sequence
 from pathlib import Path
+from typing import Any
 
 from dusknet.errors import DusknetError, suggestion
 from dusknet.formats.cfg import Section, read_cfg
-from dusknet.graph.ops import Shape, ShapeError
+from dusknet.graph.ops import Shape, ShapeError, StopGradient
 from dusknet.graph.passes import attribute
+from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import LAYERS, Builder, Layer
 from dusknet.layers.head import Head
 from dusknet.layers.net import Net
-from dusknet.layers.options import OptionError, configure
+from dusknet.layers.options import OptionError, configure, training_setting
 from dusknet.layers.parameters import ParameterSpec
 
 Size = tuple[int, int]
@@ -44,6 +46,33 @@ class Architecture:
         if self.heads:
             return max(head.classes for head in self.heads.values())
         return self.build().outputs[self.choose(None)[0]].channels
+
+    def setting(self, index: int | None, key: str) -> Any:
+        """A training key of a layer, or of [net] for None."""
+        if index is None:
+            return training_setting(Net, self.net_section, key)
+        return training_setting(type(self.layers[index]), self.sections[index], key)
+
+    def class_layers(self, classes: int) -> dict[int, int]:
+        """The layers whose width depends on the number of classes, and their widths for that many."""
+        weighted, widths = sorted({spec.layer for spec in self.specs_at(None)}), {}
+        for index in self.heads or self.choose(None):
+            if feeders := [layer for layer in weighted if layer <= index]:
+                widths[feeders[-1]] = self.heads[index].input_width(classes) if self.heads else classes
+        if not widths:
+            raise DusknetError(f"{self.path}: no layer with weights comes before the output")
+        return widths
+
+    def anchor_unit(self, index: int, size: Size) -> tuple[float, float] | None:
+        """The pixels in a unit of a head's anchors; None if they are in pixels."""
+        if not self.heads[index].anchors_in_cells:
+            return None
+        _, _, rows, columns = self.build(size).outputs[index].shape
+        return size[0] / columns, size[1] / rows
+
+    def size(self, size: Size | None = None) -> Size:
+        _, height, width = self.input_shape(size)
+        return width, height
 
     def specs_at(self, size: Size | None) -> list[ParameterSpec]:
         """The parameters in file order, after checking that the same ones serve at this size."""
@@ -154,5 +183,7 @@ def _add_layers(net: Builder) -> None:
     x.layer = 0
     for index, layer in enumerate(net.layers):
         x = layer.build(x, net)
+        if net.training and net.setting("onlyforward"):
+            x = Tensor(StopGradient(), x)
         attribute(x, index)
         net.outputs.append(x)

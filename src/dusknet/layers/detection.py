@@ -40,11 +40,13 @@ class Detection(Head):
     def gated(self) -> bool:
         return False
 
+    def input_width(self, classes: int) -> int:
+        return self.side**2 * (classes + 5 * self.num)
+
     def build(self, x: Tensor, net: Builder) -> Tensor:
         if self.coords != 4:
             raise OptionError("only boxes are supported: use coords=4", "coords")
-        cells = self.side**2
-        needed = cells * (self.classes + 5 * self.num)
+        cells, needed = self.side**2, self.input_width(self.classes)
         if x.size != needed:
             problem = f"classes={self.classes} needs output={needed} in the layer before, not {x.size}"
             raise OptionError(f"{problem} (side x side x (classes + 5 x num))", "classes")

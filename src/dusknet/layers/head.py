@@ -34,6 +34,7 @@ class Head(Layer):
     training: ClassVar[Mapping[str, Any]] = {"max": 200, "jitter": 0.2, "resize": 1.0, "random": 0.0}
     objectness_field: ClassVar[int] = 4
     """Box values come before it, and classes after."""
+    anchors_in_cells: ClassVar[bool] = False
 
     @property
     def gated(self) -> bool:
@@ -59,13 +60,20 @@ class Head(Layer):
         """The one formula for boxes and scores. It works along the last axis, on any choice of rows."""
         raise NotImplementedError
 
-    def check_channels(self, x: Tensor, anchors: int) -> None:
-        extra = self.objectness_field + 1
-        needed = anchors * (extra + self.classes)
-        if x.channels != needed:
+    @property
+    def per_cell(self) -> int:
+        """Boxes that each cell predicts."""
+        return self.num
+
+    def input_width(self, classes: int) -> int:
+        """The filters or outputs that the layer before needs."""
+        return self.per_cell * (self.objectness_field + 1 + classes)
+
+    def check_channels(self, x: Tensor) -> None:
+        if x.channels != (needed := self.input_width(self.classes)):
             raise OptionError(
                 f"classes={self.classes} needs filters={needed} in the layer before, not {x.channels} "
-                f"({anchors} anchors x (classes + {extra}))",
+                f"({self.per_cell} anchors x (classes + {self.objectness_field + 1}))",
                 "classes",
             )
 

@@ -56,7 +56,6 @@ class Net(Configurable):
         "mixup": 0,
         "cutmix": False,
         "mosaic": False,
-        "mosaic_bound": False,
         "min_crop": 0,
         "max_crop": 0,
         "resize_step": 32,
@@ -79,6 +78,7 @@ class Net(Configurable):
     }
     inert = (
         "seen",
+        "mosaic_bound",
         "max_epochs",
         "max_chart_loss",
         "try_fix_nan",

@@ -38,6 +38,7 @@ class Region(Head):
         "class_scale": 1.0,
     }
     inert = ("absolute", "log", "sqrt", "mask_scale", "map")
+    anchors_in_cells = True
 
     @property
     def gated(self) -> bool:
@@ -46,7 +47,7 @@ class Region(Head):
     def build(self, x: Tensor, net: Builder) -> Tensor:
         if self.coords != 4:
             raise OptionError("only boxes are supported: use coords=4", "coords")
-        self.check_channels(x, self.num)
+        self.check_channels(x)
         self.anchor_sizes(self.anchors)
         length = 5 + self.classes
         field = np.arange(length).reshape(1, length, 1, 1)

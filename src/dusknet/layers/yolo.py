@@ -45,11 +45,15 @@ class AnchoredHead(Head):
         return self.mask or tuple(range(self.num))
 
     @property
+    def per_cell(self) -> int:
+        return len(self.mask) if self.mask else self.num
+
+    @property
     def nms_exponent(self) -> float | None:
         return {"greedynms": 0.6, "diounms": self.beta_nms}.get(self.nms_kind)
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
-        self.check_channels(x, len(self.mask) if self.mask else self.num)
+        self.check_channels(x)
         self.anchor_sizes(self.anchors)
         if max(self.own_anchors) >= self.num:
             problem = f"mask names anchor {max(self.own_anchors)}, but num={self.num} and they count from 0"

@@ -2,11 +2,14 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from dusknet.errors import DusknetError
 
@@ -32,15 +35,28 @@ def read_picture(picture: Picture, *, alpha: bool = False, bgr: bool = False, ex
         return _checked(picture, bgr)
     if not isinstance(picture, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
         raise DusknetError(f"a picture is a path, bytes, a PIL image or an array, not {type(picture).__name__}")
-    name = picture if isinstance(picture, str | os.PathLike) else "the picture"
-    try:
-        if isinstance(picture, Image.Image):
+    if isinstance(picture, Image.Image):
+        with _reading("the picture"):
             return _pixels(ImageOps.exif_transpose(picture) if exif else picture, alpha)
-        file = picture if isinstance(picture, str | os.PathLike) else io.BytesIO(picture)
-        with Image.open(file, formats=list(FORMATS)) as image:
-            if exif:
-                ImageOps.exif_transpose(image, in_place=True)
-            return _pixels(image, alpha)
+    name = picture if isinstance(picture, str | os.PathLike) else "the picture"
+    file = picture if isinstance(picture, str | os.PathLike) else io.BytesIO(picture)
+    with _reading(name), Image.open(file, formats=list(FORMATS)) as image:
+        if exif:
+            ImageOps.exif_transpose(image, in_place=True)
+        return _pixels(image, alpha)
+
+
+def picture_size(path: Path, exif: bool = True) -> tuple[int, int]:
+    """Width and height, from the file's header."""
+    with _reading(path), Image.open(path, formats=list(FORMATS)) as image:
+        turned = exif and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if turned else image.size
+
+
+@contextmanager
+def _reading(name: object) -> Iterator[None]:
+    try:
+        yield
     except UnidentifiedImageError as error:
         raise DusknetError(f"{name}: this is not a picture in {', '.join(FORMATS)} format") from error
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:

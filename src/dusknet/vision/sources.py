@@ -35,10 +35,10 @@ def find_pictures(source: Path) -> list[Path]:
     """A path that does not exist is returned, to be reported in its turn."""
     with naming(source):
         if source.is_dir():
-            found = sorted(filter(_is_picture, source.iterdir()))
+            found = pictures_under(source, "*")
             remedy = f"for those in subfolders, give '{source / '**' / '*'}'"
         elif source.is_file() and source.suffix.lower() in _LIST_SUFFIXES:
-            found = [locate(line) for line in read_lines(source) if line.text and line.text[0] != "#"]
+            found = read_list(source)
             remedy = "a list has one path a line"
         elif glob.has_magic(str(source)) and not source.exists():
             matches = glob.iglob(str(source), recursive=True)  # noqa: PTH207 (it takes absolute patterns)
@@ -49,6 +49,14 @@ def find_pictures(source: Path) -> list[Path]:
     if not found:
         raise DusknetError(f"{source}: no pictures; {remedy}")
     return found
+
+
+def pictures_under(folder: Path, pattern: str) -> list[Path]:
+    return sorted(filter(_is_picture, folder.glob(pattern)))
+
+
+def read_list(path: Path) -> list[Path]:
+    return [locate(line) for line in read_lines(path) if line.text and line.text[0] != "#"]
 
 
 def _is_picture(path: Path) -> bool:

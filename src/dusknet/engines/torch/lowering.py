@@ -110,6 +110,8 @@ def _call(tensor: Tensor, x: Value, *others: Value) -> Value:
             return torch.rand_like(x)
         case ops.StraightThrough():
             return x.detach().to(others[0].dtype) + (others[0] - others[0].detach())
+        case ops.StopGradient():
+            return x.detach()
         case ops.Repeat():
             return x.repeat(others[0].size(0), 1, 1, 1)
         case ops.Concat(axis):

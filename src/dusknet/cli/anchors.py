@@ -1,0 +1,34 @@
+"""Find the anchors that fit a dataset's boxes."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from dusknet.cli import options
+from dusknet.cli.terminal import say
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="a .data file")
+    add("--count", type=options.count, help="of anchors (default: the cfg's num, or 9)")
+    add("--seed", type=options.natural, default=0, help="of the search (default: 0)")
+    options.add_model(parser, letterbox=True)
+
+
+def run(arguments: Namespace) -> None:
+    from dusknet.data.anchors import find_anchors
+    from dusknet.data.datasets import DataFile
+    from dusknet.layers.architecture import Architecture
+    from dusknet.loading import find_files
+
+    size, count, letterbox, cell = arguments.size or (416, 416), 9, False, None
+    if arguments.cfg or arguments.weights or arguments.model:
+        architecture = Architecture(find_files(arguments.model or arguments.cfg, arguments.weights).cfg)
+        size, letterbox = architecture.size(arguments.size), architecture.net.letter_box
+        for index, head in architecture.heads.items():
+            count, cell = head.num, architecture.anchor_unit(index, size)
+    samples = DataFile(arguments.data, arguments.encoding).boxed("train", None)
+    letterbox = letterbox if arguments.letterbox is None else arguments.letterbox
+    anchors = find_anchors(samples, arguments.count or count, size, letterbox, arguments.seed)
+    say(f"anchors={anchors.text(cell)}")
+    say(f"# For {size[0]}x{size[1]}. A box's mean IoU with its best anchor is {anchors.fit:.3f}.")

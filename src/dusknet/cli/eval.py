@@ -1,0 +1,114 @@
+"""Score a detector or a classifier on a .data file's validation pictures."""
+
+import functools
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dusknet.cli import options
+from dusknet.cli.terminal import counted, say, show_table, with_progress
+from dusknet.errors import DusknetError
+
+if TYPE_CHECKING:
+    from dusknet.data.datasets import DataFile
+    from dusknet.model import Model
+
+_track = functools.partial(with_progress, description="Scoring")
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="a .data file")
+    add("--json", type=Path, metavar="FILE", help="for every figure")
+    add("--plots", type=Path, metavar="DIR", help="for precision-recall curves and a confusion matrix")
+    add("--iou", type=options.share, default=0.5, help="that a hit must exceed (default: 0.5)")
+    add("--points", type=int, choices=[0, 11, 101], default=0, help="recalls to average; 0 takes the area (default)")
+    add("--threshold", type=options.share, default=0.25, help="for the counts, not for mAP (default: 0.25)")
+    add("--coco", action="store_true", help="also give COCO's AP, from the same labels")
+    add("--annotations", type=Path, metavar="FILE", help="give COCO's AP against this COCO JSON instead")
+    add("--top", type=options.count, help="k for a classifier's top-k (default: DATA's top, or 5)")
+    options.add_exif(parser)
+    options.add_model(parser, letterbox=True)
+    options.add_engine(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from dusknet.cli.outputs import refuse_to_replace
+    from dusknet.data.datasets import DataFile
+    from dusknet.formats.files import replacing
+
+    if arguments.json:
+        refuse_to_replace(
+            arguments.json, lambda start: b"".join(start.split()).startswith((b'{"map', b'{"top', b'{"coco'))
+        )
+    data = DataFile(arguments.data, arguments.encoding, arguments.names)
+    arguments.names = data.names_file
+    model = options.load_model(arguments)
+    report = (_detector if model.architecture.heads else _classifier)(model, data, arguments)
+    if arguments.plots:
+        say(f"Plots: {arguments.plots}")
+    if arguments.json:
+        with replacing(arguments.json) as draft:
+            draft.write_text(json.dumps(report, indent=1) + "\n", "utf-8")
+        say(f"Results: {arguments.json}")
+
+
+def _detector(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
+    from dusknet.evaluate.detector import score_detector
+
+    classes, report = len(model.names), {}
+    if arguments.coco or arguments.annotations:
+        from dusknet.evaluate import coco
+    if arguments.plots:
+        from dusknet.evaluate import plots
+    if arguments.annotations:
+        pictures = data.pictures("valid")
+        truth = coco.from_json(arguments.annotations, pictures, model.names)
+        samples = coco.to_labels(truth, pictures, arguments.exif)
+    else:
+        samples = data.boxed("valid", classes)
+        pictures = [sample.path for sample in samples]
+        truth = coco.from_labels(samples, classes, arguments.exif) if arguments.coco else {}
+
+    scores = score_detector(model, samples, arguments.iou, arguments.threshold, _track)
+    report = scores.report(arguments.points)
+    rows = (
+        (c["name"], c["truths"], f"{c['ap']:.4f}", c["tp"], c["fp"], c["fn"], f"{c['average_iou']:.3f}")
+        for c in report["classes"]
+    )
+    show_table(["class", ">truths", ">AP", ">TP", ">FP", ">FN", ">IoU"], rows)
+    say(
+        "At threshold {threshold:g}: precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}, TP {tp}, FP {fp}, "
+        "FN {fn}, IoU {average_iou:.3f}. The best F1 is {best_f1:.3f}, at {best_f1_threshold:.3f}.".format(**report)
+    )
+    percent = round(100 * arguments.iou)
+    say(f"mAP{percent} {report[f'map{percent}']:.4f} on {counted(len(samples), 'picture')}")
+    if truth:
+        report["coco"] = coco.score_coco(model, pictures, truth, _track)
+        say("COCO: " + ", ".join(f"{name} {value:.4f}" for name, value in report["coco"].items() if value is not None))
+    if arguments.plots:
+        plots.plot_curves(scores, arguments.plots / "precision_recall.png")
+        plots.plot_confusion(scores.confused, model.names, arguments.plots / "confusion.png")
+    return report
+
+
+def _classifier(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
+    from dusknet.evaluate.classifier import score_classifier
+
+    if arguments.coco or arguments.annotations:
+        raise DusknetError(f"{model.architecture.path}: COCO's AP is for detectors, and this is a classifier")
+    top = arguments.top or data.count("top") or 5
+    scores = score_classifier(model, data.classed("valid", model.names), top, _track)
+    report = scores.report()
+    show_table(
+        ["class", ">pictures", ">top 1"], ((c["name"], c["truths"], f"{c['top1']:.4f}") for c in report["classes"])
+    )
+    say(
+        f"top 1 {report['top1']:.4f}, top {scores.top} {report[f'top{scores.top}']:.4f} on {counted(report['pictures'], 'picture')}"
+    )
+    if arguments.plots:
+        from dusknet.evaluate.plots import plot_confusion
+
+        plot_confusion(scores.confused, model.names, arguments.plots / "confusion.png")
+    return report

@@ -1,0 +1,113 @@
+"""Train a detector, a classifier or a character model, as its cfg says."""
+
+import signal
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dusknet.cli import options
+from dusknet.cli.terminal import counted, say
+
+if TYPE_CHECKING:
+    from dusknet.train.loop import Training
+
+_LOG_SECONDS = 10
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="a .data file, or any text for a character model")
+    add("--cfg", type=Path, required=True, help="the network and its recipe; dusknet new writes one")
+    add("--weights", type=Path, help="to start from: a backbone or any model; the run's own _last file resumes it")
+    add("--model", metavar="NAME", help="start from a named model's weights")
+    add("--names", type=Path, help="a .names file (default: the one that DATA names)")
+    add("--resume", action="store_true", help="go on from the backup folder's _last file, if it has one")
+    add("--clear", action="store_true", help="start at iteration 0 even from a _last file")
+    add("--overwrite", action="store_true", help="let a new run replace an earlier run's weights")
+    add("--backup", type=Path, metavar="DIR", help="for weights, metrics and chart (default: DATA's, or backup)")
+    add("--seed", type=options.natural, help="repeats a run (default: random)")
+    add("--device", help="default: cuda if there is a GPU, else cpu")
+    add("--threads", type=options.count, help="default: one for each core")
+    options.add_encoding(parser)
+    options.add_exif(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from dusknet.train.loop import Options, Training
+    from dusknet.zoo import fetch
+
+    if arguments.model and not arguments.weights:
+        arguments.weights = fetch(arguments.model).weights
+    training = Training(
+        arguments.data, arguments.cfg, Options(**{key: vars(arguments)[key] for key in Options._fields})
+    )
+    task, backup = training.task, training.backup
+    for note in training.notes:
+        say(note)
+    if training.standing.iteration >= training.iterations:
+        say(f"Nothing is left to train: max_batches is {training.iterations}. Raise it, or start again with --clear.")
+        return 0
+    say(
+        f"Training {backup.stem} on {training.device}: {counted(task.epoch, 'sample')}, "
+        f"{counted(training.iterations, 'iteration')} of {task.rows}, seed {training.standing.seed}"
+    )
+    with _stopped_by_signals(training) as received:
+        _show(training)
+    standing = training.standing
+    if standing.iteration < training.iterations:
+        say(f"Stopped after iteration {standing.iteration} and saved {backup.last}. Go on with --resume.")
+        return 128 + received[0]
+    best = (
+        f"; the best {task.metric}, {standing.best:.4f}, has {backup.weights('best')}"
+        if standing.best is not None
+        else ""
+    )
+    say(f"Saved {backup.weights('final')}{best}")
+    say(f"Chart: {backup.chart}")
+    return 0
+
+
+@contextmanager
+def _stopped_by_signals(training: "Training") -> Iterator[list[int]]:
+    """The first signal asks for a save. A second one acts at once."""
+    received: list[int] = []
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def handle(number: int, _: object) -> None:
+        received.append(number)
+        training.stop()
+        restore()
+
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        restore()
+
+
+def _show(training: "Training") -> None:
+    """A live line on a terminal; in a log, a line every so often and at each score."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+    live, first, start = sys.stdout.isatty(), training.standing.iteration, time.monotonic()
+    score, logged = "", -float("inf")
+    with Progress(BarColumn(None), MofNCompleteColumn(), TextColumn("{task.description}"), disable=not live) as bar:
+        line = bar.add_task("", total=training.iterations, completed=first)
+        for progress in training:
+            now, left = time.monotonic(), training.iterations - progress.iteration
+            if progress.score is not None:
+                score = f"  {training.task.metric} {progress.score:.4f} (best {training.standing.best or 0:.4f})"
+            remaining = timedelta(seconds=round((now - start) / (progress.iteration - first) * left))
+            text = f"loss {progress.average_loss:.4g}  rate {progress.rate:.3g}{score}  {remaining} left"
+            bar.update(line, completed=progress.iteration, description=text)
+            if progress.score is not None or (not live and (now - logged > _LOG_SECONDS or not left)):
+                say(f"{progress.iteration}/{training.iterations}  {text}")
+                logged = now

@@ -1,0 +1,1 @@
+"""Labelled pictures, and what can be worked out from their labels."""

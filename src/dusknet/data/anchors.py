@@ -1,0 +1,57 @@
+"""Anchors by k-means on box sizes, with IoU for likeness (Redmon and Farhadi, "YOLO9000")."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dusknet.data.datasets import Boxed
+from dusknet.errors import DusknetError
+from dusknet.graph.ops import Array
+from dusknet.vision.fit import Fit, Size
+from dusknet.vision.pictures import picture_size
+
+_RESTARTS, _ROUNDS, _MOST_BOXES = 8, 100, 30_000
+
+
+class Anchors(NamedTuple):
+    sizes: Array
+    """Widths and heights in input pixels, by rising area."""
+    fit: float
+    """The mean IoU of a box with its best anchor."""
+
+    def text(self, cell: tuple[float, float] | None = None) -> str:
+        """In whole pixels, or in cells of the given size."""
+        sizes = self.sizes.round().clip(1) if cell is None else (self.sizes / cell).round(3)
+        return ", ".join(f"{width:g},{height:g}" for width, height in sizes)
+
+
+def find_anchors(samples: Sequence[Boxed], count: int, size: Size, letterbox: bool = False, seed: int = 0) -> Anchors:
+    boxes = np.concatenate(
+        [s.labels[:, 3:] * (Fit.letterbox(picture_size(s.path), size).scaled if letterbox else size) for s in samples]
+    )
+    boxes, random = boxes[boxes.min(1) > 0], np.random.default_rng(seed)
+    if len(boxes) < count:
+        raise DusknetError(f"{count} anchors need at least as many boxes, and there are {len(boxes)}")
+    boxes = random.permutation(boxes)[:_MOST_BOXES]
+    return max((_cluster(boxes, count, random) for _ in range(_RESTARTS)), key=lambda anchors: anchors.fit)
+
+
+def _likeness(boxes: Array, anchors: Array) -> Array:
+    shared = np.minimum.outer(boxes[:, 0], anchors[:, 0]) * np.minimum.outer(boxes[:, 1], anchors[:, 1])
+    return np.asarray(shared / (boxes.prod(1)[:, None] + anchors.prod(1) - shared))
+
+
+def _cluster(boxes: Array, count: int, random: np.random.Generator) -> Anchors:
+    anchors = random.choice(boxes, 1)
+    while len(anchors) < count:  # k-means++: each start is likelier far from the others
+        distance = (1 - _likeness(boxes, anchors).max(1)) ** 2 + 1e-12
+        anchors = np.vstack([anchors, random.choice(boxes, p=distance / distance.sum())])
+    for _ in range(_ROUNDS):
+        nearest = _likeness(boxes, anchors).argmax(1)
+        members = np.bincount(nearest, minlength=count)[:, None]
+        sums = np.column_stack([np.bincount(nearest, side, count) for side in boxes.T])
+        before, anchors = anchors, np.where(members, sums / members.clip(1), anchors)
+        if np.array_equal(before, anchors):
+            break
+    return Anchors(anchors[np.argsort(anchors.prod(1))], float(_likeness(boxes, anchors).max(1).mean()))

@@ -1,0 +1,1 @@
+"""How good a model is: Darknet's mAP, COCO's AP, and top-k accuracy."""

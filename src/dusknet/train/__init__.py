@@ -1,0 +1,1 @@
+"""Training by Darknet's rules, on PyTorch."""

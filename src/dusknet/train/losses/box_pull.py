@@ -1,0 +1,47 @@
+"""The direction in which the IoU losses move a box (Rezatofighi et al., "GIoU"; Zheng et al., "Distance-IoU").
+
+It is the gradient of the measure, with Darknet's two departures from it, each marked below.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def aspect_gap(size: Tensor, wanted: Tensor) -> Tensor:
+    return torch.atan2(wanted[..., 0], wanted[..., 1]) - torch.atan2(size[..., 0], size[..., 1])
+
+
+def box_pull(boxes: Tensor, truth: Tensor, kind: str) -> Tensor:
+    boxes = boxes.detach().requires_grad_()
+    centre, size = boxes[:, :2], boxes[:, 2:]
+    with torch.enable_grad():
+        doubled = 2 * size - size.detach()  # the same size, with twice the gradient
+        inner, outer = _extents(centre, doubled, truth)
+        meets, shared = (inner > 0).all(1), inner.prod(1)
+        union = doubled.prod(1) + truth[:, 2:].prod(1) - shared
+        iou = shared / union
+        measure = torch.where(union > 0 if kind == "iou" else meets, iou, 0)
+        if kind == "giou":
+            measure = measure + union / outer.prod(1)
+        if kind in ("diou", "ciou"):
+            mirrored = 2 * centre.detach() - centre  # the same centre, with the opposite gradient
+            diagonal = _extents(mirrored, size, truth)[1].square().sum(1)
+            measure = measure - (centre - truth[:, :2]).square().sum(1) / diagonal
+        (pull,) = torch.autograd.grad(measure.sum(), boxes)
+    if kind == "ciou":
+        size = size.detach()
+        gap = aspect_gap(size, truth[:, 2:])
+        penalty = 4 / math.pi**2 * gap**2
+        strength = 8 / math.pi**2 * gap * penalty / (1 - iou.detach() + penalty + 1e-6)
+        pull[:, 2:] += strength[:, None] * torch.stack([size[:, 1], -size[:, 0]], 1)
+    return pull
+
+
+def _extents(centre: Tensor, size: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    """The sides of the overlap, negative where there is none, and those of the enclosing box."""
+    low, high = centre - size / 2, centre + size / 2
+    true_low, true_high = truth[:, :2] - truth[:, 2:] / 2, truth[:, :2] + truth[:, 2:] / 2
+    inner = torch.minimum(high, true_high) - torch.maximum(low, true_low)
+    return inner, torch.maximum(high, true_high) - torch.minimum(low, true_low)

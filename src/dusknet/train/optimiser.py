@@ -1,0 +1,90 @@
+"""Darknet's updates: SGD or Adam, with the cfg's rules for decay, per-layer rates, freezing and averaging."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+
+from dusknet.layers.parameters import ParameterSpec
+from dusknet.nn import Network
+
+_AVERAGE_LEAD = 1000
+"""Iterations before the end at which averaged weights take over, so that batch norm can settle on them."""
+
+
+class Optimiser:
+    """Takes gradients that are means over the batch."""
+
+    def __init__(self, network: Network) -> None:
+        self._network, self._setting = network, network.architecture.setting
+        self._specs = [spec for spec in network.specs if spec.learned]
+        self._parameters = {spec.name: network.get_parameter(spec.name) for spec in self._specs}
+        self._first_updates = {spec.name: self._first_update(spec) for spec in self._specs}
+        self._frozen_layers = self._last_with("stopbackward", 1) + 1
+        self.averages: dict[str, torch.Tensor] = {}
+
+        members = defaultdict(list)
+        for spec in self._specs:
+            members[self._setting(spec.layer, "learning_rate"), spec.decay].append(self._parameters[spec.name])
+        decay = self._setting(None, "decay")
+        groups = [{"params": p, "scale": s, "weight_decay": decay * d} for (s, d), p in members.items()]
+        self._inner: torch.optim.Optimizer
+        if self._setting(None, "adam"):
+            betas = (self._setting(None, "b1"), self._setting(None, "b2"))
+            epsilon = self._setting(None, "eps") / self._setting(None, "batch")  # Darknet's gradients are sums
+            self._inner = torch.optim.Adam(groups, betas=betas, eps=epsilon, foreach=True)
+        else:
+            self._inner = torch.optim.SGD(groups, momentum=self._setting(None, "momentum"), foreach=True)
+
+    def _last_with(self, key: str, value: object) -> int:
+        return max((i for i in range(len(self._network.layers)) if self._setting(i, key) == value), default=-1)
+
+    def _first_update(self, spec: ParameterSpec) -> float:
+        later = range(spec.layer, len(self._network.layers))
+        stops = [self._setting(index, "stopbackward") for index in later]
+        only_norms = spec.name.endswith("weight") and any(self._setting(index, "train_only_bn") for index in later)
+        if 1 in stops or only_norms or self._setting(spec.layer, "dont_update"):
+            return float("inf")
+        return float(max(*stops, self._setting(spec.layer, "burnin_update") * self._setting(None, "burn_in")))
+
+    def prepare(self, iteration: int) -> None:
+        """Sets what learns in this iteration, and clears the gradients."""
+        for index, layer in enumerate(self._network.layers):
+            layer.train(index >= self._frozen_layers)
+        for name, parameter in self._parameters.items():
+            parameter.requires_grad_(iteration >= self._first_updates[name])
+            parameter.grad = None
+
+    def step(self, iteration: int, rate: float) -> None:
+        for parameter in self._parameters.values():
+            if parameter.requires_grad and parameter.grad is None:  # it leads to no head, and still decays
+                parameter.grad = torch.zeros_like(parameter)
+        for group in self._inner.param_groups:
+            group["lr"] = rate * group["scale"]
+        self._inner.step()
+        alpha, last = self._setting(None, "ema_alpha"), self._setting(None, "max_batches")
+        takeover = last - _AVERAGE_LEAD if last // 2 < last - _AVERAGE_LEAD else None
+        if not alpha or not last // 2 <= iteration <= (takeover or last):
+            return
+        with torch.no_grad():
+            for name, parameter in self._parameters.items():
+                average = self.averages.setdefault(name, parameter.detach().clone()).lerp_(parameter, 1 - alpha)
+                if iteration == takeover:
+                    parameter.copy_(average)
+
+    def state(self) -> dict[str, torch.Tensor]:
+        held = {f"average/{name}": average for name, average in self.averages.items()}
+        for name, parameter in self._parameters.items():
+            kept = self._inner.state.get(parameter, {})
+            held |= {f"{kind}/{name}": value for kind, value in kept.items() if value is not None}
+        return held
+
+    def restore(self, held: dict[str, torch.Tensor]) -> None:
+        for key, value in held.items():
+            kind, _, name = key.partition("/")
+            parameter = self._parameters[name]
+            placed: Any = value if kind == "step" else torch.empty_like(parameter).copy_(value)
+            if kind == "average":
+                self.averages[name] = placed
+            else:
+                self._inner.state[parameter][kind] = placed
