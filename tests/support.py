@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import warnings
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -111,3 +112,21 @@ def real_model(name, **options):
 def run_dusknet(*words, cwd=None):
     command = [sys.executable, "-m", "dusknet", *map(str, words)]
     return subprocess.run(command, cwd=cwd, capture_output=True, encoding="utf-8", check=False, timeout=300)
+
+
+def write_video(path, times, rotation=0):
+    """64x48 frames with a white top left corner, on a red that grows by 20 each frame."""
+    import av
+
+    with av.open(str(Path(path).absolute()), "w") as container:
+        stream = container.add_stream("libx264", 25, width=64, height=48, time_base=Fraction(1, 1000))
+        stream.codec_context.time_base = stream.time_base
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for index, seconds in enumerate(times):
+            pixels = np.zeros((48, 64, 3), np.uint8)
+            pixels[..., 0], pixels[:16, :16] = 20 * index, 255
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts = round(seconds * 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

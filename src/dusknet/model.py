@@ -12,22 +12,21 @@ from dusknet.engines.native.engine import NativeEngine, NativeNetwork
 from dusknet.engines.native.resizer import Resizer
 from dusknet.engines.native.target import default_threads
 from dusknet.errors import DusknetError, needing, warn
+from dusknet.finding import Candidates, Heads, look_at_tiles
 from dusknet.formats.files import PathLike
 from dusknet.formats.weights import read_weights
 from dusknet.graph.ops import Array
 from dusknet.layers.architecture import Architecture
-from dusknet.layers.decoder import Decoder
 from dusknet.layers.detection import Detection
 from dusknet.layers.parameters import Parameters, seeded, unpack
 from dusknet.layers.softmax import Softmax
 from dusknet.loading import Names, class_names, find_files
 from dusknet.runner import Runner
-from dusknet.streaming import Frame, frames
-from dusknet.vision.boxes import suppress
+from dusknet.streaming import Frame, Streamer
 from dusknet.vision.detections import Detections
 from dusknet.vision.fit import Fit, Size
 from dusknet.vision.pictures import Picture, Pixels, read_picture, with_channels
-from dusknet.vision.sources import Sources, each_picture
+from dusknet.vision.sources import Sources
 
 EngineName = Literal["native", "torch"]
 Precision = Literal["exact", "fast"]
@@ -94,10 +93,7 @@ class Model:
         self._resize = Resizer(self._native)
         self.runner = Runner(net, _engine(self._native, settings))
         self._outputs = architecture.choose(None)
-        self._heads = list(architecture.heads.values())
-        self._decoders = [
-            Decoder(head, net.outputs[i].shape, net.input.shape) for i, head in architecture.heads.items()
-        ]
+        self.heads = Heads(net)
         self.runner.compiled(self._outputs)
 
     def __repr__(self) -> str:
@@ -139,10 +135,14 @@ class Model:
         bgr: bool = False,
         clip: bool = True,
         exif: bool | None = None,
+        tile: bool = False,
     ) -> Detections:
-        """The boxes that score above `threshold`. `nms` is the overlap above which the worse box goes; 0 keeps all."""
+        """The boxes that score above `threshold`. `nms` is the overlap above which the worse box goes; 0 keeps all.
+
+        `tile` also looks at overlapping tiles, for small objects in large pictures.
+        """
         self._check_detection(threshold, nms)
-        return self._detect(self.read(picture, bgr=bgr, exif=exif), threshold, nms, clip)
+        return self._detect(self.read(picture, bgr=bgr, exif=exif), threshold, nms, clip, tile)
 
     def stream(
         self,
@@ -153,19 +153,20 @@ class Model:
         bgr: bool = False,
         clip: bool = True,
         exif: bool | None = None,
+        tile: bool = False,
         on_error: Callable[[DusknetError], object] | None = None,
     ) -> Iterator[Frame]:
-        """Detects in each picture of a folder, glob, list file or iterable, in order.
+        """Detects in each picture of a folder, glob, list file, video, camera or iterable, in order.
 
         An unreadable picture raises in its turn, or is handed to `on_error` and passed over.
         """
         self._check_detection(threshold, nms)
         read = functools.partial(self.read, bgr=bgr, exif=exif)
-        detect = functools.partial(self._detect, threshold=threshold, nms=nms, clip=clip)
+        detect = functools.partial(self._detect, threshold=threshold, nms=nms, clip=clip, tile=tile)
         # A picture to each thread beats every thread on each picture, unless order matters to the network.
         side_by_side = self.settings.engine == "native" and not self._net.states
         start_thread = self._native.work_alone if side_by_side else None
-        return frames(each_picture(sources), read, detect, self.threads, start_thread, on_error)
+        return Streamer(read, detect, self.threads, start_thread).frames(sources, on_error)
 
     def classify(
         self, picture: Picture, top: int = 5, *, bgr: bool = False, exif: bool | None = None
@@ -179,9 +180,10 @@ class Model:
 
     def probabilities(self, picture: Picture, *, bgr: bool = False, exif: bool | None = None) -> Array:
         """What `classify` ranks: one for each class."""
-        if self._heads:
+        if self.heads.decoders:
             raise DusknetError(f"{self.architecture.path}: this network is a detector; use detect")
-        (output,) = self._run(self.read(picture, bgr=bgr, exif=exif), Fit.cover)[0]
+        pixels = self.read(picture, bgr=bgr, exif=exif)
+        (output,) = self.run(pixels, self.fit(pixels))
         if output.size != len(self.names):
             raise DusknetError(f"{self.architecture.path}: the output is a map, not classes; use forward")
         last = self.architecture.layers[self._outputs[0]]
@@ -192,6 +194,15 @@ class Model:
         upright = self.settings.exif if exif is None else exif
         return read_picture(picture, alpha=self.channels == 4, bgr=bgr, exif=upright)
 
+    def fit(self, pixels: Pixels) -> Fit:
+        """How this model lays a picture onto its input."""
+        lay = Fit.cover if not self.heads.decoders else Fit.letterbox if self.letterbox else Fit.stretch
+        return lay((pixels.shape[1], pixels.shape[0]), self.size)
+
+    def run(self, pixels: Pixels, fit: Fit) -> list[Array]:
+        """What `forward` gives for one picture."""
+        return self.runner(self._resize(with_channels(pixels, self.channels), fit), self._outputs, 1)
+
     def profile(self, layers: Sequence[int] | None = None) -> list[Timing]:
         """The time of each of the native engine's stages, in one run."""
         network = self.runner.compiled(self.architecture.choose(layers)).run
@@ -200,27 +211,21 @@ class Model:
         return network.profile()
 
     def _check_detection(self, threshold: float, nms: float) -> None:
-        if not self._heads:
+        if not self.heads.decoders:
             raise DusknetError(f"{self.architecture.path}: this network has no detection head; use classify")
         for name, value in (("threshold", threshold), ("nms", nms)):
             if not 0 <= value <= 1:
                 raise DusknetError(f"{name} is {value}; it must be from 0 to 1")
 
-    def _run(self, pixels: Pixels, lay: Callable[[Size, Size], Fit]) -> tuple[list[Array], Fit]:
-        fit = lay((pixels.shape[1], pixels.shape[0]), self.size)
-        return self.runner(self._resize(with_channels(pixels, self.channels), fit), self._outputs, 1), fit
+    def _detect(self, pixels: Pixels, threshold: float, nms: float, clip: bool, tile: bool) -> Detections:
+        def look(part: Pixels) -> Candidates:
+            fit = self.fit(part)
+            return self.heads.candidates(self.run(part, fit), fit, threshold).suppressed(nms, self.heads.nms_exponent)
 
-    def _detect(self, pixels: Pixels, threshold: float, nms: float, clip: bool) -> Detections:
-        outputs, fit = self._run(pixels, Fit.letterbox if self.letterbox else Fit.stretch)
-        found = []
-        for decode, output in zip(self._decoders, outputs, strict=True):
-            rows = decode(output[0], threshold)
-            row, class_id = np.nonzero(rows.scores > threshold)
-            found.append((rows.boxes[row], rows.scores[row, class_id], class_id))
-        boxes, scores, classes = map(np.concatenate, zip(*found, strict=True))
-        boxes = fit.to_picture(boxes)
-        kept = suppress(boxes, scores, classes, nms or np.inf, self._heads[-1].nms_exponent)
-        return Detections(boxes[kept], scores[kept], classes[kept], self.names, fit.picture, clip)
+        if tile and self._net.states:
+            raise DusknetError(f"{self.architecture.path}: a recurrent network cannot look at tiles")
+        found = look_at_tiles(look, pixels, self.size, nms) if tile else look(pixels)
+        return Detections(*found, self.names, (pixels.shape[1], pixels.shape[0]), clip)
 
 
 def _letterboxes(architecture: Architecture, wanted: bool | None) -> bool:

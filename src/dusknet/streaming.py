@@ -11,45 +11,70 @@ import numpy as np
 from dusknet.errors import DusknetError
 from dusknet.vision.detections import Detections
 from dusknet.vision.pictures import Picture, Pixels
+from dusknet.vision.sources import Moment, Sources, Video, each_source
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class Frame(NamedTuple):
-    source: Path | None
-    """The file, if the picture came from one."""
+    source: Path | str | None
+    """The file, or the live source's name; None for a picture that was given in memory."""
     image: Pixels
     detections: Detections
+    moment: Moment | None = None
+    """In a video: the frame's `number`, and its `time` in seconds."""
 
 
-def frames(
-    pictures: Iterable[Picture],
-    read: Callable[[Picture], Pixels],
-    detect: Callable[[Pixels], Detections],
-    threads: int,
-    work_alone: Callable[[], None] | None,
-    on_error: Callable[[DusknetError], object] | None,
-) -> Iterator[Frame]:
-    """Threads read ahead. They detect too if there is a `work_alone`, which each of them calls first."""
+class Streamer(NamedTuple):
+    read: Callable[[Picture], Pixels]
+    detect: Callable[[Pixels], Detections]
+    threads: int
+    work_alone: Callable[[], None] | None = None
+    """If given, threads call it and then detect side by side. Otherwise they only read ahead."""
 
-    def prepare(picture: Picture) -> tuple[Path | None, Pixels, Detections | None] | DusknetError:
+    def frames(self, sources: Sources, on_error: Callable[[DusknetError], object] | None = None) -> Iterator[Frame]:
+        def is_live(item: object) -> bool:
+            return isinstance(item, Moment) and item.video.live
+
+        for live, items in itertools.groupby(_items(sources), is_live):
+            # Working ahead of a live source would only make its frames stale.
+            for prepared in (
+                map(self._prepare, items) if live else ahead(self._prepare, items, self.threads, self.work_alone)
+            ):
+                if not isinstance(prepared, DusknetError):
+                    yield prepared()
+                elif on_error is None:
+                    raise prepared
+                else:
+                    on_error(prepared)
+
+    def _prepare(self, item: "Picture | Moment | DusknetError") -> Callable[[], Frame] | DusknetError:
+        if isinstance(item, DusknetError):
+            return item
         try:
-            pixels = read(picture)
+            pixels = item.pixels() if isinstance(item, Moment) else self.read(item)
         except DusknetError as error:
             return error
-        return picture if isinstance(picture, Path) else None, pixels, detect(pixels) if work_alone else None
+        moment, found = item if isinstance(item, Moment) else None, self.detect(pixels) if self.work_alone else None
+        origin = moment.video.source if moment else item
+        source = origin if isinstance(origin, Path) else moment and str(moment.video)
+        return lambda: Frame(source or None, pixels, self.detect(pixels) if found is None else found, moment)
 
-    # An array may be a buffer that its source fills again while this one still waits.
-    owned = (picture.copy() if isinstance(picture, np.ndarray) else picture for picture in pictures)
-    for prepared in ahead(prepare, owned, threads, work_alone):
-        if not isinstance(prepared, DusknetError):
-            source, pixels, found = prepared
-            yield Frame(source, pixels, detect(pixels) if found is None else found)
-        elif on_error is None:
-            raise prepared
-        else:
-            on_error(prepared)
+
+def _items(sources: Sources) -> Iterator["Picture | Moment | DusknetError"]:
+    """A video's failure is passed along, so that it is reported after the frames before it."""
+    for source in each_source(sources):
+        if not isinstance(source, Video):
+            # An array may be a buffer that its source fills again while this one still waits.
+            yield source.copy() if isinstance(source, np.ndarray) else source
+            continue
+        try:
+            from dusknet.vision.video import moments
+
+            yield from moments(source)
+        except DusknetError as error:
+            yield error
 
 
 def ahead(

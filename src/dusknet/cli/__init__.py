@@ -9,7 +9,7 @@ import gc
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from dusknet import __version__
@@ -36,10 +36,15 @@ def run(words: Sequence[str]) -> int:
         own.set_defaults(run=command.run)
         command.declare(own)
     arguments = parser.parse_args(words or ["--help"])
+    return reporting(lambda: arguments.run(arguments))
+
+
+def reporting(command: Callable[[], int | None]) -> int:
+    """Runs a command, with one line for each warning and for an error. Gives the exit code."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
-            return int(arguments.run(arguments) or 0)
+            return command() or 0
     except DusknetError as error:
         complain(f"error: {error}")
         return 1
@@ -47,14 +52,18 @@ def run(words: Sequence[str]) -> int:
         return 130
 
 
-def main() -> None:
+def exit_with(command: Callable[[], int]) -> NoReturn:
     # Left alone, NumPy's BLAS starts threads that spin on our cores through the first pictures.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
-        code = run(sys.argv[1:])
+        code = command()
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141
     gc.freeze()  # spares the exit a last search for garbage
     sys.exit(code)
+
+
+def main() -> None:
+    exit_with(lambda: run(sys.argv[1:]))

@@ -9,7 +9,7 @@ from dusknet.errors import DusknetError
 
 
 def declare(parser: ArgumentParser) -> None:
-    options.add_sources(parser)
+    options.add_sources(parser, "a picture, folder, glob or .txt list")
     parser.add_argument("--top", type=options.count, default=5, help="how many classes to show (default: 5)")
     options.add_model(parser)
     options.add_engine(parser)
@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> int:
     model = options.load_model(arguments)
     for path in with_progress(pictures, len(pictures), "Classifying"):
         try:
-            pixels = model.read(path)
+            pixels = model.read(str(path))
         except DusknetError as error:
             problems.report(error)
             continue

@@ -1,58 +1,89 @@
-"""Find objects in pictures."""
+"""Find objects in pictures and videos."""
 
 import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dusknet.cli import options
 from dusknet.cli.problems import Problems
 from dusknet.cli.terminal import counted, say, with_progress
 
+if TYPE_CHECKING:
+    from dusknet.vision.sources import Video
+
 
 def declare(parser: ArgumentParser) -> None:
-    options.add_sources(parser)
+    options.add_sources(parser, "a picture, video, folder, glob, .txt list, stream address or camera number")
     add = parser.add_argument
-    add("--out", type=Path, metavar="DIR", help="for annotated pictures (default: predictions, or none with --json)")
+    add(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="for annotated copies (default: predictions; none with --json or --show)",
+    )
     add("--json", type=Path, metavar="FILE", help="for results in Darknet's schema; - prints them")
+    add("--show", action="store_true", help="watch in a browser")
+    add("--port", default="0", metavar="[HOST:]PORT", help="for --show (default: a free one, for this machine only)")
     add("--threshold", type=float, default=0.25, help="the score to exceed (default: 0.25)")
     add("--nms", type=float, default=0.45, help="the overlap above which the worse box goes (default: 0.45)")
+    add("--tile", action="store_true", help="also look at overlapping tiles, for small objects in large pictures")
     add("--font", type=Path, metavar="FILE", help="for the labels (default: an installed one that has their letters)")
     options.add_model(parser, letterbox=True)
     options.add_engine(parser)
 
 
 def run(arguments: Namespace) -> int:
-    from dusknet.cli.outputs import Album, json_array
+    from dusknet.cli.outputs import Album, json_array, result_of, terminating_gently
+    from dusknet.cli.viewer import viewer
     from dusknet.vision.detections import tally
 
     problems, json = Problems(), arguments.json
-    if not (pictures := problems.find(arguments.sources)):
+    if not (sources := problems.find(arguments.sources)):
         return problems.exit_code
     model = options.load_model(arguments)
-    frames = model.stream(pictures, arguments.threshold, arguments.nms, on_error=problems.report)
-    album = Album(arguments.out or Path("predictions"), pictures) if arguments.out or not json else None
+    frames = model.stream(sources, arguments.threshold, arguments.nms, tile=arguments.tile, on_error=problems.report)
     report = sys.stderr if str(json) == "-" else None
     totals: Counter[str] = Counter()
     done, start = 0, time.perf_counter()
-    with json_array(json) if json else nullcontext() as append:
-        for source, image, found in with_progress(frames, len(pictures), "Detecting"):
-            assert source is not None
+    with terminating_gently(), ExitStack() as stack:
+        append = stack.enter_context(json_array(json)) if json else None
+        draws = arguments.out or not (json or arguments.show)
+        album = stack.enter_context(Album(arguments.out or Path("predictions"), sources)) if draws else None
+        view = stack.enter_context(viewer(arguments.port)) if arguments.show else None
+        for frame in with_progress(frames, _length(sources), "Detecting"):
             done += 1
-            totals.update(found.labels)
-            say(f"{source}: {found}", report)
+            totals.update(frame.detections.labels)
+            if frame.moment is None:
+                say(f"{frame.source}: {frame.detections}", report)
             if append:
-                append({"frame_id": done + problems.unread, "filename": str(source), "objects": found.to_json()})
-            if album:
-                album.add(source, found.draw(image, font=arguments.font))
-
-    if len(pictures) > 1:
-        unread = f"; {problems.unread} could not be read" if problems.unread else ""
-        say(f"{counted(done, 'picture')} in {time.perf_counter() - start:.2f} s: {tally(totals, 6)}{unread}", report)
+                append(result_of(frame, 1 + frame.moment.number if frame.moment else done + problems.unread))
+            picture = frame.detections.draw(frame.image, font=arguments.font) if album or view else None
+            if album and picture:
+                album.add(frame, picture)
+            if view and picture:
+                view.show(picture)
+        if done + problems.unread > 1:
+            unread = f"; {problems.unread} could not be read" if problems.unread else ""
+            say(
+                f"{counted(done, 'picture')} in {time.perf_counter() - start:.2f} s: {tally(totals, 6)}{unread}", report
+            )
     if album and album.paths:
         say(f"Annotated: {album.paths[0] if len(album.paths) == 1 else album.folder}", report)
     if json and not report:
         say(f"Results: {json}")
     return problems.exit_code
+
+
+def _length(sources: Sequence["Path | Video"]) -> int | None:
+    videos = [source for source in sources if not isinstance(source, Path)]
+    if not videos:
+        return len(sources)
+    from dusknet.vision.video import duration_in_frames
+
+    lengths = [length for video in videos if (length := duration_in_frames(video))]
+    return len(sources) - len(videos) + sum(lengths) if len(lengths) == len(videos) else None

@@ -39,9 +39,7 @@ def run(arguments: Namespace) -> None:
     from dusknet.formats.files import replacing
 
     if arguments.json:
-        refuse_to_replace(
-            arguments.json, lambda start: b"".join(start.split()).startswith((b'{"map', b'{"top', b'{"coco'))
-        )
+        refuse_to_replace(arguments.json, lambda start: start.startswith((b'{"map', b'{"top')))
     data = DataFile(arguments.data, arguments.encoding, arguments.names)
     arguments.names = data.names_file
     model = options.load_model(arguments)
@@ -104,9 +102,7 @@ def _classifier(model: "Model", data: "DataFile", arguments: Namespace) -> dict[
     show_table(
         ["class", ">pictures", ">top 1"], ((c["name"], c["truths"], f"{c['top1']:.4f}") for c in report["classes"])
     )
-    say(
-        f"top 1 {report['top1']:.4f}, top {scores.top} {report[f'top{scores.top}']:.4f} on {counted(report['pictures'], 'picture')}"
-    )
+    say(f"top 1 {scores.top_1:.4f}, top {scores.top} {scores.top_k:.4f} on {counted(report['pictures'], 'picture')}")
     if arguments.plots:
         from dusknet.evaluate.plots import plot_confusion
 

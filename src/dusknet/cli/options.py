@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from dusknet.model import Model
 
 
-def add_sources(parser: ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help="a picture, folder, glob or .txt list")
+def add_sources(parser: ArgumentParser, kinds: str) -> None:
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help=kinds)
     add_exif(parser)
 
 

@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,40 +14,81 @@ from PIL import Image, PngImagePlugin
 
 from dusknet.errors import DusknetError, naming
 from dusknet.formats.files import replacing
+from dusknet.streaming import Frame
+from dusknet.vision.sources import Moment, Video
 
 _SIGNATURE = "Annotated by dusknet"
 
 
-class Album:
-    """A folder of annotated pictures, named after their sources."""
+def save_picture(picture: Image.Image, path: Path) -> None:
+    with replacing(path) as draft:
+        if path.suffix.lower() == ".png":
+            notes = PngImagePlugin.PngInfo()
+            notes.add_text("Comment", _SIGNATURE)
+            picture.save(draft, "PNG", pnginfo=notes, compress_level=1)
+        else:
+            picture.save(draft, "JPEG", quality=90, comment=_SIGNATURE)
 
-    def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
+
+@contextmanager
+def video_file(path: Path) -> Iterator[Callable[[Image.Image, Moment], None]]:
+    """Gives a function that adds a frame. However the block ends, the frames so far are a playable file."""
+    from dusknet.vision.video import VideoWriter
+
+    with _kept_anyway(path) as draft:
+        writer = VideoWriter(draft, _SIGNATURE)
+        try:
+            yield writer.write
+        finally:
+            writer.close()
+
+
+class Album(ExitStack):
+    """A folder of annotated pictures and videos, named after their sources."""
+
+    def __init__(self, folder: Path, inputs: Iterable[Path | Video]) -> None:
+        super().__init__()
         self.folder = folder
         with naming(folder, "make a folder of"):
             folder.mkdir(parents=True, exist_ok=True)
-        home = folder.resolve()
+        files = (source.source if isinstance(source, Video) else source for source in inputs)
+        resolved, home = (file.resolve() for file in files if isinstance(file, Path)), folder.resolve()
         # Folded, because many file systems take two cases for one name.
-        self._taken = {path.name.casefold() for path in map(Path.resolve, inputs) if path.parent == home}
+        self._taken = {path.name.casefold() for path in resolved if path.parent == home}
+        self._recording: tuple[Video, Callable[[Image.Image, Moment], None]] | None = None
         self.paths: list[Path] = []
 
-    def add(self, source: Path, picture: Image.Image) -> None:
-        suffix = source.suffix if source.suffix.lower() in (".jpg", ".jpeg", ".png") else ".jpg"
-        stems = itertools.chain([source.stem], (f"{source.stem}-{n}" for n in itertools.count(2)))
-        path = next(path for stem in stems if self._is_free(path := self.folder / (stem + suffix)))
-        self._taken.add(path.name.casefold())
-        with replacing(path) as draft:
-            if suffix.lower() == ".png":
-                notes = PngImagePlugin.PngInfo()
-                notes.add_text("Comment", _SIGNATURE)
-                picture.save(draft, "PNG", pnginfo=notes, compress_level=1)
-            else:
-                picture.save(draft, "JPEG", quality=90, comment=_SIGNATURE)
-        self.paths.append(path)
+    def add(self, frame: Frame, picture: Image.Image) -> None:
+        source = frame.source if isinstance(frame.source, Path) else Path("live")
+        if frame.moment is None:
+            save_picture(
+                picture,
+                self._claim(
+                    source.stem, source.suffix if source.suffix.lower() in (".jpg", ".jpeg", ".png") else ".jpg"
+                ),
+            )
+            return
+        if self._recording is None or self._recording[0] is not frame.moment.video:
+            self.close()
+            self._recording = frame.moment.video, self.enter_context(video_file(self._claim(source.stem, ".mp4")))
+        self._recording[1](picture, frame.moment)
 
-    def _is_free(self, path: Path) -> bool:
-        if path.name.casefold() in self._taken:
-            return False
-        return not path.exists() or _SIGNATURE.encode() in _start_of(path)
+    def _claim(self, stem: str, suffix: str) -> Path:
+        for name in itertools.chain([stem + suffix], (f"{stem}-{number}{suffix}" for number in itertools.count(2))):
+            path = self.folder / name
+            if name.casefold() not in self._taken and (not path.exists() or is_annotated(path)):
+                break
+        self._taken.add(name.casefold())
+        self.paths.append(path)
+        return path
+
+
+def is_annotated(path: Path) -> bool:
+    if path.suffix.lower() in (".jpg", ".jpeg", ".png"):
+        return _SIGNATURE.encode() in _start_of(path)
+    from dusknet.vision.video import comment_of
+
+    return comment_of(path) == _SIGNATURE
 
 
 def _start_of(path: Path) -> bytes:
@@ -56,29 +99,64 @@ def _start_of(path: Path) -> bytes:
 
 
 def refuse_to_replace(path: Path, is_earlier_result: Callable[[bytes], bool]) -> None:
-    start = _start_of(path)
+    """The test is given the file's first bytes, less white space."""
+    start = b"".join(_start_of(path).split())
     if path.is_dir() or (start and not is_earlier_result(start)):
         raise DusknetError(f"{path}: this exists and is not an earlier result; choose another name")
 
 
+def result_of(frame: Frame, frame_id: int) -> dict[str, Any]:
+    """In Darknet's schema."""
+    timing = {"time": round(frame.moment.time, 6)} if frame.moment else {}
+    return {"frame_id": frame_id, "filename": str(frame.source), **timing, "objects": frame.detections.to_json()}
+
+
 @contextmanager
 def json_array(path: Path) -> Iterator[Callable[[Any], None]]:
-    """Gives a function that appends an item. Ctrl-C keeps the items so far. The path - is standard output."""
-    interruption = None
-    with ExitStack() as stack:
-        if str(path) == "-":
-            file = sys.stdout
-        else:
-            refuse_to_replace(path, lambda start: b"".join(start.split()).startswith((b'[{"frame_id"', b"[]")))
-            is_device = path.exists() and not path.is_file()
-            target = path if is_device else stack.enter_context(replacing(path))
-            file = stack.enter_context(target.open("w", encoding="utf-8"))
-        separators = itertools.chain(["\n"], itertools.repeat(",\n"))
-        file.write("[")
+    """Gives a function that appends an item, for others to read at once. The path - is standard output."""
+    with ExitStack() as stack, naming(path, "write"):
+        file, count = sys.stdout, itertools.count()
+
+        def append(item: Any) -> None:
+            nonlocal file
+            if first := next(count) == 0:  # an earlier result stays until there is a new one
+                file = file if str(path) == "-" else stack.enter_context(path.open("w", encoding="utf-8"))
+            file.write(("[\n" if first else ",\n") + json.dumps(item))
+            file.flush()
+
+        if str(path) != "-":
+            refuse_to_replace(path, lambda start: start.startswith((b'[{"frame_id"', b"[]")))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch()
         try:
-            yield lambda item: print(next(separators) + json.dumps(item), end="", file=file)
-        except KeyboardInterrupt as error:
-            interruption = error
-        file.write("\n]\n")
-    if interruption:
-        raise interruption
+            yield append
+        finally:
+            if next(count):
+                file.write("\n]\n")
+            elif str(path) == "-" or not path.stat().st_size:
+                print("[]", file=file if str(path) == "-" else stack.enter_context(path.open("w")))
+
+
+@contextmanager
+def _kept_anyway(path: Path) -> Iterator[Path]:
+    """Like `replacing`, but what was written takes its place even if the block fails."""
+    with ExitStack() as stack:
+        draft = stack.enter_context(replacing(path))
+        try:
+            yield draft
+        finally:
+            if draft.exists():
+                stack.close()
+
+
+@contextmanager
+def terminating_gently() -> Iterator[None]:
+    """SIGTERM acts as Ctrl-C does, so that files are finished."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,8 +1,12 @@
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dusknet.cli.terminal import complain
 from dusknet.errors import DusknetError
+
+if TYPE_CHECKING:
+    from dusknet.vision.sources import Video
 
 
 class Problems:
@@ -12,13 +16,13 @@ class Problems:
         self.unread = 0
         self._empty_sources = 0
 
-    def find(self, sources: Sequence[Path]) -> list[Path]:
-        from dusknet.vision.sources import find_pictures
+    def find(self, sources: Sequence[str]) -> "list[Path | Video]":
+        from dusknet.vision.sources import find_sources
 
         pictures = []
         for source in sources:
             try:
-                pictures += find_pictures(source)
+                pictures += find_sources(source)
             except DusknetError as error:
                 complain(f"error: {error}")
                 self._empty_sources += 1

@@ -23,9 +23,9 @@ def complain(text: str) -> None:
     say(text, sys.stderr)
 
 
-def with_progress(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+def with_progress(items: Iterable[T], total: int | None, description: str) -> Iterator[T]:
     """Shows a bar while there are several items and a terminal to show it on."""
-    if total < 2 or not sys.stderr.isatty():
+    if total == 1 or not sys.stderr.isatty():
         yield from items
         return
     from rich.console import Console

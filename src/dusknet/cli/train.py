@@ -43,20 +43,18 @@ def run(arguments: Namespace) -> int:
 
     if arguments.model and not arguments.weights:
         arguments.weights = fetch(arguments.model).weights
-    training = Training(
-        arguments.data, arguments.cfg, Options(**{key: vars(arguments)[key] for key in Options._fields})
-    )
+    chosen = {key: value for key, value in vars(arguments).items() if key in Options._fields}
+    training = Training(arguments.data, arguments.cfg, Options(**chosen))
     task, backup = training.task, training.backup
     for note in training.notes:
         say(note)
-    if training.standing.iteration >= training.iterations:
-        say(f"Nothing is left to train: max_batches is {training.iterations}. Raise it, or start again with --clear.")
+    if nothing_left(training, "--clear"):
         return 0
     say(
         f"Training {backup.stem} on {training.device}: {counted(task.epoch, 'sample')}, "
         f"{counted(training.iterations, 'iteration')} of {task.rows}, seed {training.standing.seed}"
     )
-    with _stopped_by_signals(training) as received:
+    with stopped_by_signals(training) as received:
         _show(training)
     standing = training.standing
     if standing.iteration < training.iterations:
@@ -72,8 +70,17 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
+def nothing_left(training: "Training", flag: str) -> bool:
+    """Says so if there is not."""
+    done, wanted = training.standing.iteration, training.iterations
+    if done >= wanted:
+        say(f"Nothing is left to train: these weights have had {done} iterations, and max_batches is {wanted}.")
+        say(f"Raise it, or start from them at iteration 0 with {flag}.")
+    return done >= wanted
+
+
 @contextmanager
-def _stopped_by_signals(training: "Training") -> Iterator[list[int]]:
+def stopped_by_signals(training: "Training") -> Iterator[list[int]]:
     """The first signal asks for a save. A second one acts at once."""
     received: list[int] = []
 

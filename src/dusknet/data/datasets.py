@@ -68,7 +68,7 @@ class DataFile:
         source = locate(self.options[key])
         if not source.exists():
             raise self.options[key].error(f"{source} does not exist")
-        paths = pictures_under(source, "**/*") if source.is_dir() else read_list(source)
+        paths = pictures_under(source) if source.is_dir() else read_list(source)
         if not paths:
             raise self.options[key].error(f"{source} has no pictures")
         if missing := [path for path in paths if not path.is_file()]:
@@ -78,11 +78,11 @@ class DataFile:
     def boxed(self, key: str, classes: int | None) -> list[Boxed]:
         """A picture without a label file has no objects."""
         paths = self.pictures(key)
-        files = [next(filter(Path.is_file, _label_paths(path)), None) for path in paths]
+        files = [next(filter(Path.is_file, label_paths(path)), None) for path in paths]
         nothing = np.zeros((0, 5), np.float32)
         samples = [Boxed(p, read_labels(f, classes) if f else nothing) for p, f in zip(paths, files, strict=True)]
         if not any(len(sample.labels) for sample in samples):
-            places = " or ".join(map(str, _label_paths(paths[0])))
+            places = " or ".join(map(str, label_paths(paths[0])))
             raise self.options[key].error(f"no picture has any label; those of {paths[0]} belong in {places}")
         if None in files:
             example = paths[files.index(None)]
@@ -94,7 +94,7 @@ class DataFile:
         return [Classed(path, finder.class_of(path)) for path in self.pictures(key)]
 
 
-def _label_paths(picture: Path) -> Iterator[Path]:
+def label_paths(picture: Path) -> Iterator[Path]:
     """Beside the picture, or at the same place under a folder `labels`."""
     beside = picture.with_suffix(".txt")
     yield beside

@@ -6,6 +6,7 @@ from typing import Any
 
 from dusknet.data.datasets import Classed
 from dusknet.evaluate.detector import Track
+from dusknet.graph.ops import Array
 from dusknet.model import Model
 
 
@@ -14,19 +15,30 @@ class ClassifierScores:
         self.names, self.top = names, min(top, len(names))
         self.confused: Counter[tuple[int, int]] = Counter()
         """Counts by true and likeliest class."""
-        self._within_top = 0
+        self._pictures = self._first = self._within_top = 0
 
-    def add(self, ranking: Sequence[int], true_class: int) -> None:
+    def add(self, probabilities: Array, true_class: int) -> None:
+        ranking = (-probabilities).argsort(kind="stable")[: self.top].tolist()
         self.confused[true_class, ranking[0]] += 1
-        self._within_top += true_class in ranking[: self.top]
+        self._pictures += 1
+        self._first += true_class == ranking[0]
+        self._within_top += true_class in ranking
+
+    @property
+    def top_1(self) -> float:
+        return self._first / self._pictures
+
+    @property
+    def top_k(self) -> float:
+        return self._within_top / self._pictures
 
     def report(self) -> dict[str, Any]:
         truths, pictures = Counter[int](), self.confused.total()
         for (true_class, _), count in self.confused.items():
             truths[true_class] += count
         return {
-            "top1": sum(self.confused[index, index] for index in truths) / pictures,
-            f"top{self.top}": self._within_top / pictures,
+            "top1": self.top_1,
+            f"top{self.top}": self.top_k,
             "pictures": pictures,
             "classes": [
                 {"name": name, "truths": truths[index], "top1": self.confused[index, index] / max(truths[index], 1)}
@@ -40,5 +52,5 @@ def score_classifier(
 ) -> ClassifierScores:
     scores = ClassifierScores(model.names, top)
     for path, true_class in track(samples, len(samples)) if track else samples:
-        scores.add((-model.probabilities(path)).argsort(kind="stable")[:top].tolist(), true_class)
+        scores.add(model.probabilities(path), true_class)
     return scores

@@ -17,14 +17,12 @@ with needing("eval"):
     from pycocotools.cocoeval import COCOeval
 
 from dusknet.data.datasets import Boxed
-from dusknet.evaluate.detector import Track
+from dusknet.evaluate.detector import RESULTS_LOWEST_SCORE, RESULTS_NMS, Track
 from dusknet.graph.ops import Array
 from dusknet.model import Model
 from dusknet.vision.boxes import corners
 from dusknet.vision.pictures import picture_size
 
-LOWEST_SCORE, NMS = 0.001, 0.6
-"""Those of Darknet's `detector valid`."""
 METRICS = (
     *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
     *("ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"),
@@ -98,12 +96,12 @@ def score_coco(
     model: Model, pictures: Sequence[Path], truth: Annotations, track: Track | None = None
 ) -> dict[str, float | None]:
     """A metric that no truth falls under is None."""
-    frames, found = model.stream(pictures, LOWEST_SCORE, NMS), []
+    frames, found = model.stream(pictures, RESULTS_LOWEST_SCORE, RESULTS_NMS), []
     for frame, image in zip(track(frames, len(pictures)) if track else frames, truth["images"], strict=True):
         rows = frame.detections
         found += [
             {"image_id": image["id"], "category_id": truth["categories"][class_id]["id"], "bbox": box, "score": score}
-            for class_id, box, score in zip(rows.class_id, _xywh(rows.xyxy), rows.confidence.tolist(), strict=True)
+            for class_id, box, score in zip(rows.class_id, rows.xywh.tolist(), rows.confidence.tolist(), strict=True)
         ]
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(_indexed(truth, truth["annotations"]), _indexed(truth, found), "bbox")

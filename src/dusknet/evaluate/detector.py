@@ -13,6 +13,8 @@ from dusknet.vision.boxes import overlap
 from dusknet.vision.detections import Detections
 
 LOWEST_SCORE, NMS = 0.005, 0.45
+RESULTS_LOWEST_SCORE, RESULTS_NMS = 0.001, 0.6
+"""For results that others score, as in `detector valid`."""
 
 Track = Callable[[Iterable[Any], int], Iterable[Any]]
 """Wraps a known number of items, to show progress."""

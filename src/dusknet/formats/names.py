@@ -9,7 +9,7 @@ from dusknet.formats.files import locate, read_lines
 
 
 def read_names(path: Path, classes: int | None, encoding: str = "utf-8") -> list[str]:
-    """Exactly `classes` names, if that is known. Blank lines are passed over, unless they stand in for unnamed classes."""
+    """As many as `classes`, if given. Blank lines are passed over, unless they stand in for unnamed classes."""
     if path.suffix.lower() == ".data":
         path = names_file(path, read_data(path, encoding))
     lines = read_lines(path, encoding)

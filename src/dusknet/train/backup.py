@@ -34,8 +34,8 @@ class Standing(NamedTuple):
 
 
 class Backup:
-    def __init__(self, folder: Path, cfg: Path) -> None:
-        self.folder, self.stem = folder, cfg.stem
+    def __init__(self, folder: Path, stem: str) -> None:
+        self.folder, self.stem = folder, stem
         self.metrics, self.last = folder / f"{self.stem}_metrics.csv", self.weights("last")
         self.chart, self.batch = folder / "chart.png", folder / f"{self.stem}_batch.jpg"
 

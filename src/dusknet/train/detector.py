@@ -22,6 +22,7 @@ _BACKGROUND_BLUR = 17
 
 class DetectorTask(PictureTask[Boxed]):
     metric: str | None = "map50"
+    iou = 0.5
 
     @functools.cached_property
     def _head(self) -> dict[str, float]:
@@ -30,7 +31,7 @@ class DetectorTask(PictureTask[Boxed]):
         return {key: self.architecture.setting(last, key) for key in ("jitter", "resize", "random", "max")}
 
     def score(self, model: Model) -> float:
-        return float(score_detector(model, self.valid).report()["map50"])
+        return float(score_detector(model, self.valid, self.iou).report()[f"map{round(100 * self.iou)}"])
 
     def size_at(self, seed: int, iteration: int) -> Size:
         """Under `random`, a new size every ten iterations; at the end the cfg's own, for batch norm to settle on."""

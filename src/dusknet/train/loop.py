@@ -17,7 +17,7 @@ from dusknet.data.datasets import DataFile
 from dusknet.engines.base import NotFiniteError
 from dusknet.engines.native.target import default_threads
 from dusknet.engines.torch.engine import usable_device
-from dusknet.formats.weights import read_weights
+from dusknet.formats.weights import Weights, read_weights
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.parameters import Parameters, unpack
 from dusknet.model import Model, Settings
@@ -33,7 +33,7 @@ from dusknet.train.records import Metrics, Progress, draw_batch
 from dusknet.train.schedule import Schedule
 from dusknet.train.support import check_trainable
 from dusknet.train.tasks import Batch, PictureTask, Task
-from dusknet.train.transfer import fitting_arrays
+from dusknet.train.transfer import fitting_arrays, quiet_heads
 
 
 class Options(NamedTuple):
@@ -49,6 +49,20 @@ class Options(NamedTuple):
     threads: int | None = None
     exif: bool = True
     encoding: str = "utf-8"
+    stem: str | None = None
+    """Of the saved files. The default is the cfg's."""
+    by_header: bool = False
+    """Darknet's rule: any whole weights go on from the iteration that their header gives."""
+    validate: bool = True
+    score_epochs: int = 4
+    iou: float = 0.5
+
+
+class EarlierRunError(DusknetError):
+    def __init__(self, path: Path) -> None:
+        remedy = "go on with --resume, choose another folder with --backup, or give --overwrite"
+        super().__init__(f"{path} is from an earlier run; {remedy}")
+        self.path = path
 
 
 class Training:
@@ -58,6 +72,8 @@ class Training:
         self.architecture = architecture = Architecture(cfg)
         check_trainable(architecture)
         self.notes: list[str] = []
+        self.saved: list[Path] = []
+        """The weights that the latest iteration wrote."""
         self._options, self._stopping = options, False
         self._threads = options.threads or default_threads()
         self.device = usable_device(options.device or ("cuda" if torch.cuda.is_available() else "cpu"))
@@ -66,10 +82,10 @@ class Training:
         self.iterations = self._schedule.iterations
         files = DataFile(data, options.encoding, options.names) if architecture.net.width else None
         self.task = self._task(files) if files else CharacterTask(architecture, data)
-        self.backup = Backup(options.backup or (files.backup if files else Path("backup")), cfg)
+        self.backup = Backup(options.backup or (files.backup if files else Path("backup")), options.stem or cfg.stem)
         self._last_every = (files and files.count("savelast")) or 100
         self._numbered_every = (files and files.count("saveweights")) or (1000 if self.iterations < 10_000 else 10_000)
-        self._score_every = max(100, 4 * self.task.epoch // self.task.rows)
+        self._score_every = max(100, options.score_epochs * self.task.epoch // self.task.rows)
 
         seed = secrets.randbits(31) if options.seed is None else options.seed
         torch.set_num_threads(self._threads)
@@ -82,45 +98,45 @@ class Training:
 
     def _task(self, files: DataFile) -> Task:
         architecture, classes = self.architecture, self.architecture.classes
-        names, keys = files.names(classes), ["train", "valid"] if "valid" in files.options else ["train"]
+        names, scored = files.names(classes), self._options.validate and "valid" in files.options
         rest = (self._options.exif, self._threads)
         if architecture.heads:
-            train, *valid = (files.boxed(key, classes) for key in keys)
-            return DetectorTask(architecture, names, train, valid[0] if valid else [], *rest)
+            train, valid = files.boxed("train", classes), files.boxed("valid", classes) if scored else []
+            detector = DetectorTask(architecture, names, train, valid, *rest)
+            detector.iou = self._options.iou
+            return detector
         if architecture.build().outputs[-1].size != classes:
-            raise DusknetError(
-                f"{architecture.path}: its output is a map; a classifier ends with [avgpool] or [connected]"
-            )
-        pictures, *others = (files.classed(key, names) for key in keys)
-        return ClassifierTask(architecture, names, pictures, others[0] if others else [], *rest)
+            raise DusknetError(f"{architecture.path}: it gives a map; a classifier needs [avgpool] or [connected]")
+        pictures, others = files.classed("train", names), files.classed("valid", names) if scored else []
+        return ClassifierTask(architecture, names, pictures, others, *rest)
 
     def _start(self, seed: int) -> Standing:
-        options, backup, earlier = self._options, self.backup, self.backup.earlier_weights()
-        weights = options.weights
-        if options.resume and backup.last.exists():
-            weights = backup.last
-        resumes = weights is not None and weights.name == backup.last.name and not options.clear
-        own = resumes and weights is not None and weights.resolve() == backup.last.resolve()
-        if earlier and not own and not options.overwrite:
-            remedy = "go on with --resume, choose another folder with --backup, or give --overwrite"
-            raise DusknetError(f"{earlier[0]} is from an earlier run; {remedy}")
-        if weights is None:
-            return Standing(0, seed)
-        stored = read_weights(weights)
-        if resumes:
+        options, last, earlier = self._options, self.backup.last, self.backup.earlier_weights()
+        path = last if options.resume and last.exists() else options.weights
+        stored, standing = read_weights(path) if path else None, Standing(0, seed)
+        resumes = stored is not None and self._resumes(stored)
+        if stored and resumes:
             self.network.assign(unpack(self.network.specs, stored))
-            standing = restore(weights, self.network, self._optimiser) or self._without_state(stored.seen, seed)
-            self.notes.append(f"Resuming after iteration {standing.iteration} from {weights}")
-            return standing
+            standing = restore(stored.path, self.network, self._optimiser) or self._without_state(stored.seen, seed)
+            self.notes.append(f"Resuming after iteration {standing.iteration} from {path}")
+        elif stored:
+            self._take_layers(stored)
+        own = resumes and path is not None and path.resolve() == last.resolve()
+        if earlier and not own and not options.overwrite and standing.iteration < self.iterations:
+            raise EarlierRunError(earlier[0])
+        return standing
+
+    def _resumes(self, stored: Weights) -> bool:
+        whole = len(stored.values) == sum(spec.size for spec in self.network.specs)
+        by_header = self._options.by_header and whole and stored.seen > 0
+        return (by_header or stored.path.name == self.backup.last.name) and not self._options.clear
+
+    def _take_layers(self, stored: Weights) -> None:
         arrays = fitting_arrays(self.architecture, stored)
-        self.network.assign(arrays)
-        fresh = sorted(
-            {spec.layer for spec in self.network.specs} - {s.layer for s in self.network.specs if s.name in arrays}
-        )
-        self.notes.append(
-            f"Starting from {weights}" + f"; new are the layers {', '.join(map(str, fresh))}" * bool(fresh)
-        )
-        return Standing(0, seed)
+        fresh = sorted({spec.layer for spec in self.network.specs if spec.name not in arrays})
+        self.network.assign(quiet_heads(self.architecture, self.network.arrays()) | arrays)
+        new = f"; new are the layers {', '.join(map(str, fresh))}" if fresh else ""
+        self.notes.append(f"Starting from {stored.path}{new}")
 
     def _without_state(self, seen: int, seed: int) -> Standing:
         """As after the C program. The best score so far is found again, so that worse weights cannot replace it."""
@@ -148,7 +164,7 @@ class Training:
         for iteration, batches in zip(remaining, loaded, strict=True):
             if iteration == remaining[0] and isinstance(self.task, PictureTask):
                 draw_batch(batches, self.task.names, self.backup.batch)
-            rate = self._schedule(iteration, seed)
+            rate, self.saved = self._schedule(iteration, seed), []
             loss = self._learn(iteration, batches, rate)
             before = self.standing.average_loss
             average = loss if before is None else 0.9 * before + 0.1 * loss
@@ -190,7 +206,7 @@ class Training:
         except NotFiniteError:  # early on, the running statistics can be too far off
             return 0.0
         if best is None or score >= best:
-            self.network.save(self.backup.weights("best"))
+            self._save_weights("best")
             self.standing = self.standing._replace(best=score)
         return score
 
@@ -205,9 +221,14 @@ class Training:
         """`_last` goes last: once it is there, nothing of its iteration is left to do."""
         iteration, finished = self.standing.iteration, self.standing.iteration == self.iterations
         if iteration % self._numbered_every == 0:
-            self.network.save(self.backup.weights(iteration))
+            self._save_weights(iteration)
         if finished:
-            self.network.save(self.backup.weights("final"))
+            self._save_weights("final")
         if finished or stopping or iteration % self._last_every == 0:
             self.backup.save(self.network, self._optimiser, self.standing)
+            self.saved.append(self.backup.last)
             metrics.draw(self.backup.chart, self.backup.stem, self.iterations)
+
+    def _save_weights(self, suffix: str | int) -> None:
+        self.saved.append(self.backup.weights(suffix))
+        self.network.save(self.saved[-1])

@@ -14,7 +14,7 @@ from dusknet.evaluate.plots import plot
 from dusknet.formats.files import replacing
 from dusknet.train.tasks import Batch
 from dusknet.vision.boxes import corners
-from dusknet.vision.drawing import draw_boxes
+from dusknet.vision.drawing import colour_of, draw_boxes
 from dusknet.vision.pictures import to_pillow
 
 _SHOWN, _SIDE = 16, 384
@@ -77,7 +77,9 @@ def draw_batch(batches: Sequence[Batch], names: Sequence[str], path: Path) -> No
         image = to_pillow(pixels.transpose(1, 2, 0)).convert("RGB").resize(cell)
         rows = truth[truth[:, 0] > 0] if truth.ndim == 2 else np.array([[0.5, 0.5, 1, 1, truth.argmax()]])
         class_ids = rows[:, 4].astype(int)
-        draw_boxes(image, corners(rows[:, :4]) * (cell * 2), class_ids, [names[i] for i in class_ids])
+        draw_boxes(
+            image, corners(rows[:, :4]) * (cell * 2), [colour_of(i) for i in class_ids], [names[i] for i in class_ids]
+        )
         sheet.paste(image, (index % across * (cell[0] + 4) + 2, index // across * (cell[1] + 4) + 2))
     with replacing(path) as draft:
         sheet.save(draft, quality=90)

@@ -19,9 +19,7 @@ class Schedule:
             raise section.header.error("training needs max_batches, the number of iterations")
         if policy not in POLICIES:
             remedy = suggestion(policy, POLICIES) or f"; use {', '.join(POLICIES)}"
-            warn(
-                f"{section.options['policy'].place}: unknown policy {policy}, so the rate is constant, as in Darknet{remedy}"
-            )
+            warn(f"{section.options['policy'].place}: unknown policy {policy}, so the rate is constant{remedy}")
         if policy == "steps" and not 0 < len(self._setting("steps")) <= len(self._setting("scales")):
             raise section.options["policy"].error("policy=steps needs steps, and one of scales for each")
         for key in ("step", "sgdr_mult"):

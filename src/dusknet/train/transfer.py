@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from dusknet.errors import DusknetError
 from dusknet.formats.weights import Weights
 from dusknet.layers.architecture import Architecture
+from dusknet.layers.convolutional import Convolutional
 from dusknet.layers.parameters import Parameters, ParameterSpec, unpack
 from dusknet.loading import beside
+
+_NO_OBJECT, _FAINT = -4.0, 0.1
 
 
 def fitting_arrays(architecture: Architecture, weights: Weights) -> Parameters:
@@ -27,6 +32,21 @@ def fitting_arrays(architecture: Architecture, weights: Weights) -> Parameters:
     if not arrays:
         raise DusknetError(f"{weights.path}: none of its layers fits {architecture.path}; train without it")
     return arrays
+
+
+def quiet_heads(architecture: Architecture, initial: Parameters) -> Parameters:
+    """Starts for the layers that feed the heads: every box is its anchor, and holds no object.
+
+    Fine-tuning takes small steps, too small to unlearn a random head, whose first gradients also harm the backbone.
+    """
+    quiet: Parameters = {}
+    for index, head in architecture.heads.items():
+        weight, bias = f"layers.{index - 1}.weight", f"layers.{index - 1}.bias"
+        if isinstance(architecture.layers[index - 1], Convolutional) and bias in initial and head.kind != "detection":
+            rows = np.zeros_like(initial[bias]).reshape(head.per_cell, -1)
+            rows[:, head.objectness_field] = _NO_OBJECT
+            quiet |= {weight: initial[weight] * _FAINT, bias: rows.ravel()}
+    return quiet
 
 
 def _with_classes_to_fill(architecture: Architecture, specs: list[ParameterSpec], values: int) -> list[ParameterSpec]:

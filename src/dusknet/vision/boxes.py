@@ -51,3 +51,10 @@ def suppress(boxes: Array, scores: Array, classes: Array, limit: float, exponent
         pending = np.concatenate([rivals[len(block) :][~beaten[len(block) :]], pending[len(rivals) :]])
     survivors = np.concatenate(kept)
     return survivors[np.argsort(-scores[survivors], kind="stable")]
+
+
+def zero_suppressed(boxes: Array, scores: Array, limit: float) -> None:
+    """NMS as Darknet records it: in a table of each box's score for each class, the losers become 0."""
+    row, class_id = np.nonzero(scores)
+    lost = np.delete(np.arange(len(row)), suppress(boxes[row], scores[row, class_id], class_id, limit))
+    scores[row[lost], class_id[lost]] = 0

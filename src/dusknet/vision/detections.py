@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dusknet.errors import DusknetError
 from dusknet.formats.files import PathLike
 from dusknet.graph.ops import Array
 from dusknet.vision.boxes import corners
@@ -18,7 +19,7 @@ class Detections:
     """What was found in one picture: a row for each box and class, best first."""
 
     def __init__(
-        self, relative: Array, confidence: Array, class_id: Array, names: Sequence[str], size: Size, clip: bool
+        self, relative: Array, confidence: Array, class_id: Array, names: Sequence[str], size: Size, clip: bool = True
     ) -> None:
         self.relative = relative
         """Centre x, centre y, width and height as shares of the picture, unclipped, as Darknet gives them."""
@@ -26,6 +27,7 @@ class Detections:
         self.class_id = class_id
         self.names = names
         """Of all the model's classes."""
+        self.size, self._clip = size, clip
         extent = np.array([*size, *size], np.float32)
         pixels = corners(relative) * extent
         self.xyxy: Array = pixels.clip(0, extent) if clip else pixels
@@ -34,11 +36,22 @@ class Detections:
     def __len__(self) -> int:
         return len(self.class_id)
 
+    def __getitem__(self, rows: Any) -> "Detections":
+        """Some of the rows, as in `found[found.confidence > 0.5]`."""
+        chosen = np.atleast_1d(np.arange(len(self))[rows])
+        parts = (self.relative[chosen], self.confidence[chosen], self.class_id[chosen])
+        return Detections(*parts, self.names, self.size, self._clip)
+
     def __repr__(self) -> str:
         return f"<Detections: {self}>"
 
     def __str__(self) -> str:
         return tally(Counter(self.labels))
+
+    @property
+    def xywh(self) -> Array:
+        """Left, top, width and height, as COCO has boxes."""
+        return np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]])
 
     @property
     def labels(self) -> list[str]:
@@ -47,12 +60,23 @@ class Detections:
 
     def draw(self, image: Picture, *, bgr: bool = False, font: PathLike | None = None) -> "Image.Image":
         """A copy of the picture with boxes and labels on it."""
-        from dusknet.vision.drawing import draw_boxes
+        from dusknet.vision.drawing import colour_of, draw_boxes
 
         canvas = to_pillow(read_picture(image, bgr=bgr)).convert("RGB")
         captions = [f"{label} {score:.0%}" for label, score in zip(self.labels, self.confidence, strict=True)]
-        draw_boxes(canvas, self.xyxy, self.class_id, captions, font)
+        draw_boxes(canvas, self.xyxy, [colour_of(index) for index in self.class_id.tolist()], captions, font)
         return canvas
+
+    def to_supervision(self) -> Any:
+        """A `supervision.Detections`, for tracking, counting and finer drawing."""
+        try:
+            import supervision
+        except ModuleNotFoundError as error:
+            raise DusknetError(f"this needs {error.name}: run pip install supervision") from error
+        data = {"class_name": np.array(self.labels, str)}
+        return supervision.Detections(
+            self.xyxy.copy(), confidence=self.confidence.copy(), class_id=self.class_id.copy(), data=data
+        )
 
     def to_json(self) -> list[dict[str, Any]]:
         """The `objects` of Darknet's result schema."""

@@ -35,12 +35,12 @@ def colour_of(class_id: int) -> Colour:
 
 
 def draw_boxes(
-    canvas: Image.Image, xyxy: Array, class_ids: Array, captions: Sequence[str], font: PathLike | None = None
+    canvas: Image.Image, xyxy: Array, colours: Sequence[Colour], captions: Sequence[str], font: PathLike | None = None
 ) -> None:
     """Takes the best box first, and leaves its caption on top."""
     pen, side = ImageDraw.Draw(canvas), (canvas.width + canvas.height) / 2
     boxes = xyxy.clip(0, [canvas.width - 1, canvas.height - 1] * 2).round().astype(int).tolist()
-    rows = list(zip(boxes, map(colour_of, class_ids.tolist()), captions, strict=True))[::-1]
+    rows = list(zip(boxes, colours, captions, strict=True))[::-1]
     for (left, top, right, bottom), colour, _ in rows:
         frame = (*sorted((left, right)), *sorted((top, bottom)))
         pen.rectangle((frame[0], frame[2], frame[1], frame[3]), outline=colour, width=max(1, round(side / 280)))
@@ -49,7 +49,7 @@ def draw_boxes(
         x = max(0, min(left, canvas.width - text.width))
         y = top - text.height if top >= text.height else top
         canvas.paste(colour, (x, y, x + text.width, y + text.height))
-        canvas.paste((0, 0, 0), (x, y), text)
+        canvas.paste("black" if sum(colour[:3]) > 300 else "white", (x, y), text)
 
 
 @functools.lru_cache(maxsize=2048)

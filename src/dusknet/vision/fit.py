@@ -19,6 +19,8 @@ class Fit(NamedTuple):
     picture: Size
     scaled: Size
     canvas: Size
+    opencv_zoom: float | None = None
+    """Samples as cv2.resize does: by this factor, or with 0 by the sizes' ratio."""
 
     @classmethod
     def stretch(cls, picture: Size, canvas: Size) -> "Fit":
@@ -38,9 +40,13 @@ class Fit(NamedTuple):
 
         The corners are aligned: the first and last samples fall on the first and last pixels.
         """
-        length, scaled, canvas = (size[axis] for size in self)
+        length, scaled, canvas = (size[axis] for size in (self.picture, self.scaled, self.canvas))
         position = np.arange(canvas) - int((canvas - scaled) / 2)
         coordinate = position * ((length - 1) / max(scaled - 1, 1))
+        if self.opencv_zoom is not None:
+            coordinate = (
+                ((position + 0.5) / (self.opencv_zoom or scaled / length) - 0.5).astype(np.float32).clip(0, length - 1)
+            )
         return np.where((position >= 0) & (position < scaled), coordinate, -1)
 
     def to_picture(self, boxes: Array) -> Array:

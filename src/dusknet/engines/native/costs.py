@@ -48,7 +48,8 @@ def _schemes(window: Window, length: int) -> list[Scheme]:
     fewest = length * window.size
     for outputs in range(2, min(most_outputs(window), 6) + 1):
         scheme = Scheme(outputs, window)
-        if (products := ceil_div(length, outputs) * scheme.products) < fewest:
+        last = scheme.last(length) if window.stride == 1 else scheme
+        if (products := (length - 1) // outputs * scheme.products + last.products) < fewest:
             best.append(scheme)
             fewest = products
     return best[-3:]
@@ -58,7 +59,9 @@ def _winograds(
     source: Layout, result: Layout, rows: Scheme, columns: Scheme, target: Target, threads: int
 ) -> Iterator[Winograd]:
     count = ceil_div(result.height, rows.outputs) * ceil_div(result.width, columns.outputs)
-    points, tile = rows.products * columns.products, _best_tile(min(count, 60), result.vectors, target)
+    points = rows.products * columns.products
+    whole = Winograd(Output(result), source, rows, columns, Tile(1, 1), count, 1, stored=False)
+    tile = _best_tile(whole.work if count <= 100 else ((1, 60),), result.vectors, target)
     width, room = tile.vectors * result.lanes, target.cache // points
 
     def group(most: int, sharers: int = 1) -> int:
@@ -81,8 +84,15 @@ def _winograds(
 
 
 @functools.lru_cache(maxsize=1024)
-def _best_tile(rows: int, vectors: int, target: Target) -> Tile:
-    return min(tiles(target, rows, vectors), key=lambda t: t.strips_cycles(rows) * ceil_div(vectors, t.vectors))
+def _best_tile(work: tuple[tuple[int, int], ...], vectors: int, target: Target) -> Tile:
+    most = max(rows for _, rows in work)
+    return min(
+        tiles(target, most, vectors), key=lambda tile: _product_cycles(work, tile) * ceil_div(vectors, tile.vectors)
+    )
+
+
+def _product_cycles(work: tuple[tuple[int, int], ...], tile: Tile) -> float:
+    return sum(points * tile.strips_cycles(rows) for points, rows in work)
 
 
 def cycles(kernel: Direct | Winograd, target: Target, threads: int) -> float:
@@ -105,7 +115,7 @@ def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
         """The share of a working set that has left the cache by the time that it is needed again."""
         return min(1, max(0, floats / target.cache - 0.4))
 
-    total = points * blocks * source.channels * kernel.tile.strips_cycles(count)
+    total = blocks * source.channels * _product_cycles(kernel.work, kernel.tile)
     total += _INPUT_VECTOR * count * source.vectors * (kernel.columns.span * kernel.rows.products + points)
     total += _OUTPUT_VECTOR * count * vectors * (points + kernel.rows.outputs * kernel.columns.products)
     total += _FAR_FLOAT * input_floats * (blocks + 4) * missing(resident)

@@ -79,8 +79,13 @@ def tanh(x: Vec) -> Vec:
     return select(x.call("fabs") < 0.1, near_zero, 2 * sigmoid(2 * x) - 1)
 
 
+def truncate(x: Vec) -> Vec:
+    """For what fits an int32."""
+    return Vec(code().sitofp(code().fptosi(x.value, ir.VectorType(I32, x.lanes)), x.value.type))
+
+
 def floor(x: Vec) -> Vec:
-    truncated = Vec(code().sitofp(code().fptosi(x.value, ir.VectorType(I32, x.lanes)), x.value.type))
+    truncated = truncate(x)
     rounded_down = select(truncated > x, truncated - 1, truncated)
     return select(x.call("fabs") < 2**_MANTISSA_BITS, rounded_down, x)
 

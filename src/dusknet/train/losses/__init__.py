@@ -37,7 +37,7 @@ class Feedback(NamedTuple):
     tensors: list[torch.Tensor]
     deltas: list[torch.Tensor]
     loss: torch.Tensor
-    """To watch, summed over the samples. For a detection head it is the squared delta."""
+    """To watch, summed over the samples. Nothing is derived from it."""
 
 
 class Objective:

@@ -10,7 +10,7 @@ from torch import Tensor
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.yolo import GaussianYolo
 from dusknet.train.losses.box_pull import aspect_gap, box_pull
-from dusknet.train.losses.rule import Grid, HeadRule, Pass, best_overlap, firsts, focal_weight, lasts, shape_iou
+from dusknet.train.losses.rule import Grid, HeadRule, Pass, best_overlap, firsts, focal_weight, iou, lasts, shape_iou
 
 
 class Matches(NamedTuple):
@@ -99,6 +99,15 @@ class YoloRule(HeadRule):
             sharers = (delta[..., field + 1 :] > 0).sum(-1) * ((delta[..., field] != 0) | self._gaussian)
             delta[..., :field] /= sharers.clamp(min=1)[..., None]
         return delta * float(self.setting("delta_normalizer"))
+
+    def loss(self, delta: Tensor, grid: Grid, given: Pass) -> Tensor:
+        """The pull of an IoU loss does not weaken as boxes improve, so their 1 - IoU is reported instead."""
+        if self._kind == "mse" and not self._gaussian:
+            return super().loss(delta, grid, given)
+        field = self.head.objectness_field
+        rows = delta[..., :field].any(-1).nonzero(as_tuple=True)
+        overlap = iou(grid.boxes[rows][:, None], given.truth[rows[0], :, :4]).amax(1)
+        return delta[..., field:].square().sum() + (1 - overlap).sum()
 
     def _multiplier(self, matches: Matches) -> Tensor:
         return self._multipliers.to(matches.truth.device)[matches.truth[:, 4].long()]

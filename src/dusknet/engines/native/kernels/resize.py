@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from dusknet.engines.native.dsl import Int, Ptr, Vec, loop, select
 from dusknet.engines.native.kernels.base import Call, Kernel, Part, divide, grid, task_count
 from dusknet.engines.native.kernels.boundary import BLOCK, transposed
+from dusknet.engines.native.vector_math import truncate
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Resize(Kernel):
     width: int
     fill: float
     reverse: bool
+    gain: float = 1 / 255
 
     def parts(self, threads: int) -> list[Part]:
         return grid(divide(self.height, task_count(6 * self.height * self.width, threads)), [(0, 0)])
@@ -38,13 +40,30 @@ class Resize(Kernel):
                     some = range(first, min(first + BLOCK, self.channels))
                     for channel, values in zip(some, transposed([s.pick(some) for s in samples]), strict=False):
                         plane = self.channels - 1 - channel if self.reverse else channel
-                        result = select(is_outside, Vec.of(self.fill, run), values.pick(range(run)) * (1 / 255))
+                        result = select(is_outside, Vec.of(self.fill, run), values.pick(range(run)) * self.gain)
                         (planes + (y * self.width + x) + plane * self.height * self.width).store(result)
 
     def _sample(self, pixels: Ptr, line: Int, pitch: Int, downwards: Vec, column: Ptr) -> Vec:
         """One load takes two neighbouring pixels."""
         count, start = self.channels, line + column.load_int()
         upper, lower = pixels.load_bytes(start, 2 * count), pixels.load_bytes(start + pitch, 2 * count)
-        pair = (lower - upper) * downwards + upper
-        left, right = pair.pick(range(count)), pair.pick(range(count, 2 * count))
-        return (right - left) * (column + self.width).splat(count) + left
+        return self._blend(upper, lower, (column + self.width).splat(count), downwards)
+
+    def _blend(self, upper: Vec, lower: Vec, rightwards: Vec, downwards: Vec) -> Vec:
+        left, right = self._halves((lower - upper) * downwards + upper)
+        return (right - left) * rightwards + left
+
+    def _halves(self, pair: Vec) -> tuple[Vec, Vec]:
+        return pair.pick(range(self.channels)), pair.pick(range(self.channels, 2 * self.channels))
+
+
+class FixedPointResize(Resize):
+    """Rounds as OpenCV does with 8-bit pixels. Weights come in 2048ths."""
+
+    def _blend(self, upper: Vec, lower: Vec, rightwards: Vec, downwards: Vec) -> Vec:
+        (top_left, top_right), (bottom_left, bottom_right) = self._halves(upper), self._halves(lower)
+        down, _ = self._halves(downwards)
+        top = truncate(((top_right - top_left) * rightwards + top_left) * 128)
+        bottom = truncate(((bottom_right - bottom_left) * rightwards + bottom_left) * 128)
+        quarters = truncate(top * ((1 - down) * (1 / 32))) + truncate(bottom * (down * (1 / 32)))
+        return truncate(quarters * 0.25 + 0.5)

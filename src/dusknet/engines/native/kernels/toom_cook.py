@@ -13,7 +13,7 @@ import numpy as np
 from dusknet.graph.ops import Array, Window
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
-"""With infinity, the eighth. More would cost too much accuracy in float32."""
+"""Infinity comes before them. More than these eight would cost too much accuracy in float32."""
 
 T = TypeVar("T", bound=Any)
 
@@ -43,6 +43,10 @@ class Scheme(NamedTuple):
     def matrices(self) -> Matrices:
         return _matrices(self.outputs, self.window.size, self.window.stride)
 
+    def last(self, length: int) -> "Scheme":
+        """Just large enough for the outputs that are left for the last tile."""
+        return Scheme((length - 1) % self.outputs + 1, self.window)
+
 
 def most_outputs(window: Window) -> int:
     return len(POINTS) + 2 - -(-window.size // window.stride)
@@ -65,12 +69,13 @@ def _unstrided(outputs: int, size: int) -> Matrices:
     points = np.array(POINTS[: outputs + size - 2], float)
 
     def evaluation(terms: int) -> Array:
-        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+        return np.vstack([np.eye(terms)[-1], np.vander(points, terms, increasing=True)])
 
     vanishing = [np.atleast_1d(np.poly(np.delete(points, i))) for i in range(len(points))]
-    data = np.vstack([*(np.append(polynomial[::-1], 0) for polynomial in vanishing), np.poly(points)[::-1]])
-    # Lagrange's denominators go to the result, which leaves the filter's matrix the cheapest of the three.
-    denominators = [*(np.polyval(*pair) for pair in zip(vanishing, points, strict=True)), 1]
+    data = np.vstack([np.poly(points)[::-1], *(np.append(polynomial[::-1], 0) for polynomial in vanishing)])
+    # Lagrange's denominators go to the result, which leaves the filter's matrix the cheapest of the three,
+    # and that of a smaller scheme the first rows of a larger one's.
+    denominators = [1, *(np.polyval(*pair) for pair in zip(vanishing, points, strict=True))]
     return Matrices(data, evaluation(size), evaluation(outputs).T / denominators)
 
 

@@ -4,15 +4,15 @@ At each point of a transformed tile, the sum over channels is a matrix product o
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, loop, select, when
+from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, known, loop, select, when
 from dusknet.engines.native.kernels.base import Call, Writer, ceil_div
 from dusknet.engines.native.kernels.product import Sums, Tile
-from dusknet.engines.native.kernels.toom_cook import transform
+from dusknet.engines.native.kernels.toom_cook import Scheme, transform
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
 from dusknet.graph.ops import Array
 
@@ -66,7 +66,31 @@ class Winograd(WinogradLayout):
 
     def _corner(self, tile: Int) -> tuple[Int, Int]:
         """A tile's first output row and column."""
-        return tile // self.tiles_across * self.rows.outputs, tile % self.tiles_across * self.columns.outputs
+        down, across = self.tiles_down - 1, self.tiles_across - 1
+        y, x = tile // self.tiles_across, tile % self.tiles_across
+        if self.trimmed:
+            other = tile - down
+            is_other = other.within(self.tiles - 1 - down)
+            y = select(is_other, other // across, tile.minimum(down))
+            x = select(is_other, other % across, known(across))
+        return y * self.rows.outputs, x * self.columns.outputs
+
+    def _schemes(self, full: Scheme, start: Int, length: int) -> Iterator[Scheme]:
+        """Generates the caller's loop body for each scheme that a tile may have; the right one runs."""
+        last = full.last(length) if self.trimmed else full
+        if last == full:
+            yield full
+            return
+        is_last = start > length - full.outputs
+        for scheme, applies in ((full, ~is_last), (last, is_last)):
+            with when(applies):
+                yield scheme
+
+    def _products(self, full: Scheme, start: Int, length: int) -> Index:
+        """How many points a tile has along one axis."""
+        if not self.trimmed:
+            return full.products
+        return (length - start).minimum(full.outputs) + (full.products - full.outputs)
 
     def _transform_input(
         self, source: Ptr, zeros: Ptr, half: Ptr, slot: Ptr, tile: Int, first: Index, last: Index
@@ -86,14 +110,16 @@ class Winograd(WinogradLayout):
             for cell in loop(columns.span * rows.products):
                 (half + cell * lanes).store(Vec.of(0, lanes))
         for channel in loop(first, last, lanes):
-            for j in loop(first_real, last_real):
-                column = [(line + (j * layout.stride + channel)).load(lanes) for line in lines]
-                _store(transform(rows.matrices.data, column), half + j * (rows.products * lanes), lanes)
+            for scheme in self._schemes(rows, y, self.output.layout.height):
+                for j in loop(first_real, last_real):
+                    column = [(line + (j * layout.stride + channel)).load(lanes) for line in lines[: scheme.span]]
+                    _store(transform(scheme.matrices.data, column), half + j * (rows.products * lanes), lanes)
             points = slot + (channel // self.chunk * (self.points * self.input_stride) + channel % self.chunk)
-            for i in loop(rows.products):
-                row = _load(half + i * lanes, rows.products * lanes, columns.span, lanes)
-                start = points + i * (columns.products * self.input_stride)
-                _store(transform(columns.matrices.data, row), start, self.input_stride)
+            for scheme in self._schemes(columns, x, self.output.layout.width):
+                for i in loop(self._products(rows, y, self.output.layout.height)):
+                    row = _load(half + i * lanes, rows.products * lanes, scheme.span, lanes)
+                    start = points + i * (columns.products * self.input_stride)
+                    _store(transform(scheme.matrices.data, row), start, self.input_stride)
 
     def _filter_points(self, taps: list[list[T]]) -> Iterable[T]:
         half = [transform(self.rows.matrices.filter, column) for column in zip(*taps, strict=True)]
@@ -119,12 +145,13 @@ class Winograd(WinogradLayout):
         # The weights that are needed next arrive meanwhile, a little in each turn of the innermost loop.
         upcoming = packed + (self.filter_stride if self.stored else self.packed_chunk)
         per_point = self.packed_chunk // self.points
-        per_channel = ceil_div(per_point, ceil_div(self.group, height) * self.chunk)
+        fewest = min(self.group, *(len(tiles) for _, runs in self.runs for _, tiles in runs))
+        per_channel = ceil_div(per_point, ceil_div(fewest, height) * self.chunk)
 
-        def strip(tile: Tile, point: Int, first: Int) -> None:
+        def strip(tile: Tile, point: Int, first: Int, done: Int) -> None:
             rows = inputs + (point * self.input_stride + first * self.chunk)
             panel = (packed if self.stored else filters) + point * self.filter_stride
-            fetched = upcoming + (point * per_point + first // height * (self.chunk * per_channel))
+            fetched = upcoming + (point * per_point + done // height * (self.chunk * per_channel))
             sums = Sums(tile.rows, [Vec.of(0, lanes)] * tile.vectors)
             for k in loop(0, depth, unroll):
                 sums.add_products(
@@ -138,33 +165,41 @@ class Winograd(WinogradLayout):
                 sums.add_stored(totals, width)
             _store((total for _, _, total in sums), totals, lanes)
 
-        whole = count // height * height
-        for point in loop(self.points):
-            for first in loop(0, whole, height):
-                strip(self.tile, point, first)
-            if rest := self.tiles % height:
-                with when(whole < count):
-                    strip(self.tile._replace(rows=rest), point, whole)
+        def strips(point: Int, start: int, count: Index, rest: int) -> None:
+            whole = count // height * height
+            for first in loop(start, start + whole, height):
+                strip(self.tile, point, first, first - start)
+            for first in loop(start + whole, start + count, height) if rest else ():
+                strip(self.tile._replace(rows=rest), point, first, first - start)
+
+        for point_rows, runs in self.runs:
+            for i in loop(point_rows.start, point_rows.stop):
+                for point_columns, tiles in runs:
+                    for j in loop(point_columns.start, point_columns.stop):
+                        present = len(tiles) if self.groups == 1 else count
+                        strips(i * self.columns.products + j, tiles.start, present, len(tiles) % height)
 
     def _transform_output(self, slot: Ptr, half: Ptr, biases: Ptr, writer: Writer, tile: Int, block: Int) -> None:
         layout, lanes, rows, columns = self.output.layout, self.output.layout.lanes, self.rows, self.columns
         y, x = self._corner(tile)
-        always_real = layout.width % columns.outputs or columns.outputs
+        always_real = columns.last(layout.width).outputs
         for vector in loop(0, self.blocks.width, lanes):
-            for j in loop(columns.products):
-                start = slot + (j * self.product_stride + vector)
-                column = _load(start, columns.products * self.product_stride, rows.products, lanes)
-                _store(transform(rows.matrices.result, column), half + j * (rows.outputs * lanes), lanes)
+            for scheme in self._schemes(rows, y, layout.height):
+                for j in loop(self._products(columns, x, layout.width)):
+                    start = slot + (j * self.product_stride + vector)
+                    column = _load(start, columns.products * self.product_stride, scheme.products, lanes)
+                    _store(transform(scheme.matrices.result, column), half + j * (rows.outputs * lanes), lanes)
             bias = (biases + (block * self.blocks.width + vector)).load(lanes)
             channel = self.blocks.start(block) + vector
-            for i in loop((layout.height - y).minimum(rows.outputs)):
-                row = _load(half + i * lanes, rows.outputs * lanes, columns.products, lanes)
-                values, pixel = transform(columns.matrices.result, row), (y + i) * layout.width + x
-                for step in range(always_real):
-                    writer.write(values[step] + bias, pixel, channel, step)
-                with when(x + (columns.outputs - 1) < layout.width):
-                    for step in range(always_real, columns.outputs):
+            for scheme in self._schemes(columns, x, layout.width):
+                for i in loop((layout.height - y).minimum(rows.outputs)):
+                    row = _load(half + i * lanes, rows.outputs * lanes, scheme.products, lanes)
+                    values, pixel = transform(scheme.matrices.result, row), (y + i) * layout.width + x
+                    for step in range(always_real):
                         writer.write(values[step] + bias, pixel, channel, step)
+                    with when(x + (columns.outputs - 1) < layout.width):
+                        for step in range(always_real, scheme.outputs):
+                            writer.write(values[step] + bias, pixel, channel, step)
 
 
 def _load(start: Ptr, stride: int, count: int, lanes: int) -> list[Vec]:

@@ -6,6 +6,10 @@ Tiles go through in groups, channels in chunks and filters in blocks:
     filters   [point][channel][filter]         stored ones: for each block and chunk
     products  [point][tile][filter]
 
+The last row and column of tiles usually overhang the map. Where all tiles form one group, those take a
+smaller scheme, whose points are the first of the full one's, and the other points' products leave them
+out. Tiles are then numbered so that each point's are a run: the last column, the others, the corner.
+
 Points lie an odd number of cache lines apart, or they would all fall into a few of the cache's sets.
 """
 
@@ -50,8 +54,37 @@ class WinogradLayout(Kernel):
         return ceil_div(self.output.layout.width, self.columns.outputs)
 
     @property
+    def tiles_down(self) -> int:
+        return ceil_div(self.output.layout.height, self.rows.outputs)
+
+    @property
     def tiles(self) -> int:
-        return self.tiles_across * ceil_div(self.output.layout.height, self.rows.outputs)
+        return self.tiles_across * self.tiles_down
+
+    @property
+    def trimmed(self) -> bool:
+        """Whether the last tiles take smaller schemes."""
+        unstrided = self.rows.window.stride == self.columns.window.stride == 1
+        return unstrided and self.group == self.tiles and min(self.tiles_down, self.tiles_across) > 1
+
+    @property
+    def runs(self) -> list[tuple[range, list[tuple[range, range]]]]:
+        """Rows of points; for each, columns of points, and the tiles that have those."""
+        layout, rows, columns = self.output.layout, self.rows.products, self.columns.products
+        if not self.trimmed:
+            return [(range(rows), [(range(columns), range(self.tiles))])]
+        down, across = self.rows.last(layout.height).products, self.columns.last(layout.width).products
+        everywhere, inside, inner = range(across), range(across, columns), self.tiles_down - 1
+        above_last = self.tiles - self.tiles_across
+        return [
+            (range(down), [(everywhere, range(self.tiles)), (inside, range(inner, self.tiles - 1))]),
+            (range(down, rows), [(everywhere, range(above_last)), (inside, range(inner, above_last))]),
+        ]
+
+    @property
+    def work(self) -> tuple[tuple[int, int], ...]:
+        """Pairs of a number of points and the number of tiles that they have."""
+        return tuple((len(i) * len(j), len(tiles)) for i, runs in self.runs for j, tiles in runs)
 
     @property
     def groups(self) -> int:

@@ -1,0 +1,101 @@
+"""detector test, detect and classifier predict: one picture, or paths from standard input."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+
+from dusknet.cli.outputs import json_array, result_of, save_picture
+from dusknet.cli.problems import Problems
+from dusknet.cli.terminal import complain, printable
+from dusknet.compat.command import lines
+from dusknet.compat.command.arguments import Arguments
+from dusknet.data.datasets import DataFile, label_paths
+from dusknet.errors import DusknetError, naming
+from dusknet.layers.architecture import Architecture
+from dusknet.model import Model
+from dusknet.streaming import Frame
+from dusknet.vision.detections import Detections
+from dusknet.vision.pictures import Pixels
+
+_PREDICTIONS = Path("predictions.jpg")
+
+
+def test(
+    arguments: Arguments, data: str | None, cfg: str, weights: str, image: str = "", threshold: float = 0.25
+) -> int:
+    model, problems = arguments.model(data, cfg, weights), Problems()
+    with json_array(Path(arguments["out"])) if arguments["out"] else nullcontext() as append:
+        for number, name, pixels in _pictures(model, image, problems):
+            lines.print_heads(model)
+            start = time.perf_counter()
+            found = lines.visible(model.detect(pixels, arguments.get("thresh", threshold)))
+            _print_time(name, start)
+            for rows in lines.by_box(found):
+                for row in rows:
+                    print(lines.score(found, row) + (lines.place(found, row) if arguments["ext_output"] else ""))
+            if arguments["benchmark_layers"]:
+                lines.print_profile(model)
+            if append:
+                append(result_of(Frame(name, pixels, found), number))
+            if arguments["save_labels"]:
+                _save_labels(Path(name), found)
+            if not (_PREDICTIONS.exists() and _PREDICTIONS.samefile(name)):
+                save_picture(found.draw(pixels), _PREDICTIONS)
+                if not arguments["dont_show"]:
+                    complain(f"Saved {_PREDICTIONS}")
+    return problems.exit_code
+
+
+def detect(arguments: Arguments, cfg: str, weights: str, image: str = "") -> int:
+    """Darknet always takes COCO's names here. They are taken only for a model that can be COCO's."""
+    data, described = Path("cfg/coco.data"), Architecture(Path(cfg))
+    is_coco = data.is_file() and described.classes == 80 and not Path(weights).with_suffix(".names").exists()
+    return test(arguments, str(data) if is_coco else None, cfg, weights, image, threshold=0.24)
+
+
+def predict(arguments: Arguments, data: str, cfg: str, weights: str, image: str = "") -> int:
+    model, problems = arguments.model(data, cfg, weights), Problems()
+    top = arguments["t"] or DataFile(Path(data)).count("top") or 1
+    for _, name, pixels in _pictures(model, image, problems):
+        print(*model.size)
+        start = time.perf_counter()
+        ranking = model.classify(pixels, top)
+        _print_time(name, start)
+        for label, probability in ranking:
+            print(f"{printable(label)}: {probability:f}")
+    return problems.exit_code
+
+
+def _print_time(name: str, start: float) -> None:
+    print(f"{printable(name)}: Predicted in {1e3 * (time.perf_counter() - start):f} milli-seconds.")
+
+
+def _pictures(model: Model, image: str, problems: Problems) -> Iterator[tuple[int, str, Pixels]]:
+    for number, name in enumerate([image] if image else _prompted(), 1):
+        try:
+            yield number, name, model.read(name)
+        except DusknetError as error:
+            problems.report(error)
+
+
+def _prompted() -> Iterator[str]:
+    while True:
+        print("Enter Image Path: ", end="", flush=True)
+        if not (line := sys.stdin.buffer.readline()):
+            return
+        if name := os.fsdecode(line).strip("\ufeff\r\n \"'"):
+            yield name
+
+
+def _save_labels(picture: Path, found: Detections) -> None:
+    beside, *elsewhere = label_paths(picture)
+    if existing := next((path for path in (beside, *elsewhere) if path.exists()), None):
+        complain(f"warning: {existing} exists, so -save_labels leaves it as it is")
+        return
+    path = next((path for path in elsewhere if path.parent.is_dir()), beside)
+    rows = (f"{found.class_id[r]} " + " ".join(f"{v:2.4f}" for v in found.relative[r]) for r, *_ in lines.by_box(found))
+    with naming(path, "write"), path.open("x") as file:
+        file.writelines(f"{row}\n" for row in rows)

@@ -1,0 +1,101 @@
+"""detector train, classifier train and rnn train."""
+
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+
+from dusknet.cli.terminal import say
+from dusknet.cli.train import nothing_left, stopped_by_signals
+from dusknet.compat.command.arguments import Arguments
+from dusknet.errors import DusknetError
+from dusknet.train.loop import EarlierRunError, Options, Training
+from dusknet.train.records import Progress
+from dusknet.vision.live import LiveServer
+from dusknet.vision.pictures import read_picture, to_pillow
+
+Line = Callable[[Training, Progress], str]
+
+
+def train_detector(arguments: Arguments, data: str, cfg: str, weights: str = "") -> int:
+    def line(training: Training, p: Progress) -> str:
+        text = f"\n {p.iteration}: {_figures(p, 'avg loss')}, {_images_and_hours(training, p)}"
+        if p.score is None:
+            return text
+        at, best = f"mAP@{arguments.get('iou_thresh', 0.5):0.2f}", training.standing.best or 0
+        text += f"\n\n Last accuracy {at} = {100 * p.score:2.2f} %, best = {100 * best:2.2f} % "
+        return text + f"\n\n mean_average_precision ({at}) = {p.score:f} " + "\nNew best mAP!" * (p.score >= best)
+
+    return _train(arguments, data, cfg, weights, line, validate=bool(arguments["map"]))
+
+
+def train_classifier(arguments: Arguments, data: str, cfg: str, weights: str = "") -> int:
+    def line(training: Training, p: Progress) -> str:
+        text = f"{p.iteration}, {_epochs(training, p):.3f}: {_figures(p, 'avg')}, {_images_and_hours(training, p)}"
+        return text if p.score is None else f"{text}\n accuracy top 1 = {p.score:f} "
+
+    return _train(arguments, data, cfg, weights, line, validate=bool(arguments["topk"]))
+
+
+def train_rnn(arguments: Arguments, cfg: str, weights: str = "") -> int:
+    def line(training: Training, p: Progress) -> str:
+        return f"{p.iteration}: {_figures(p, 'avg')}, {_epochs(training, p):f} epochs"
+
+    return _train(arguments, arguments.get("file", "data/shakespeare.txt"), cfg, weights, line, validate=False)
+
+
+def _figures(p: Progress, average: str) -> str:
+    return f"{p.loss:f}, {p.average_loss:f} {average}, {p.rate:f} rate, {p.seconds:f} seconds"
+
+
+def _epochs(training: Training, p: Progress) -> float:
+    return p.iteration * training.task.rows / training.task.epoch
+
+
+def _images_and_hours(training: Training, p: Progress) -> str:
+    hours = (training.iterations - p.iteration) * p.seconds / 3600
+    return f"{p.iteration * training.task.rows} images, {hours:f} hours left"
+
+
+def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, validate: bool) -> int:
+    options = Options(
+        Path(weights) if weights else None,
+        clear=bool(arguments["clear"]),
+        overwrite=bool(arguments["overwrite"]),
+        device=arguments.device(),
+        stem=Path(cfg).name.partition(".")[0],
+        by_header=True,
+        validate=validate,
+        score_epochs=arguments.get("mAP_epochs", 4),
+        iou=arguments.get("iou_thresh", 0.5),
+    )
+    try:
+        training = Training(Path(data), Path(cfg), options)
+    except EarlierRunError as error:
+        raise DusknetError(
+            f"{error.path} is from an earlier run; go on from its _last.weights, or give -overwrite"
+        ) from None
+    for note in training.notes:
+        say(note)
+    if nothing_left(training, "-clear"):
+        return 0
+    if arguments["show_imgs"]:
+        say(f"An augmented batch: {training.backup.batch}")
+    charts = [Path("chart.png"), Path(f"chart_{training.backup.stem}.png")]
+    port = arguments.get("mjpeg_port", "-1")
+    with (
+        stopped_by_signals(training) as received,
+        LiveServer(port, "mjpeg") if port != "-1" else nullcontext() as server,
+    ):
+        for progress in training:
+            print(
+                line(training, progress), file=sys.stdout if training.architecture.net.width else sys.stderr, flush=True
+            )
+            for path in training.saved:
+                print(f"Saving weights to {path}", file=sys.stderr)
+            if training.backup.last in training.saved:
+                for chart in charts:
+                    chart.write_bytes(training.backup.chart.read_bytes())
+                if server:
+                    server.show(to_pillow(read_picture(training.backup.chart)))
+    return 128 + received[0] if received else 0

@@ -1,0 +1,304 @@
+"""darknet.py's functions, with the same arguments and return shapes. Nothing needs freeing."""
+
+import ctypes
+import os
+import random
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from ctypes import POINTER, c_float, c_int, pointer  # noqa: F401 (scripts reach these through the module)
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dusknet.compat.image import IMAGE
+from dusknet.data.datasets import DataFile
+from dusknet.errors import DusknetError
+from dusknet.finding import Candidates
+from dusknet.graph.ops import Array
+from dusknet.layers.decoder import Rows
+from dusknet.model import load
+from dusknet.vision.boxes import corners, suppress, zero_suppressed
+from dusknet.vision.drawing import draw_boxes as draw_on_canvas
+from dusknet.vision.fit import Fit
+from dusknet.vision.pictures import read_picture, to_pillow
+
+Text = str | bytes | os.PathLike[str]
+Found = tuple[Any, Any, tuple[float, ...]]
+"""A name, a confidence, and a box's centre x, centre y, width and height."""
+
+_device = "cpu"
+
+
+class BOX(NamedTuple):
+    x: float
+    y: float
+    w: float
+    h: float
+
+
+class DETECTION(NamedTuple):
+    bbox: BOX
+    classes: int
+    best_class_idx: int
+    prob: Array
+    objectness: float
+
+
+class DETNUMPAIR(NamedTuple):
+    num: int
+    dets: "Boxes"
+
+
+class METADATA(NamedTuple):
+    classes: int
+    names: list[bytes]
+
+
+class Boxes:
+    """What `get_network_boxes` gives. NMS zeroes its scores in place."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows.boxes)
+
+    def __getitem__(self, index: int) -> DETECTION:
+        box, (objectness,), scores = (part[index] for part in self.rows)
+        return DETECTION(
+            BOX(*box.tolist()), len(scores), int(scores.argmax()) if scores.any() else -1, scores, float(objectness)
+        )
+
+    def __iter__(self) -> Iterator[DETECTION]:
+        return map(self.__getitem__, range(len(self)))
+
+
+class Network:
+    def __init__(self, cfg: Text, weights: Text) -> None:
+        engine: Any = "native" if _device == "cpu" else "torch"
+        self.model = load(_path(cfg), _path(weights), engine=engine, device=_device, exif=False)
+        self.last = threading.local()  # each thread's latest outputs
+
+
+def _path(text: Text) -> Path:
+    return Path(os.fsdecode(text))
+
+
+def set_gpu(index: int) -> None:
+    """Networks loaded from now on use that GPU, if PyTorch is installed and sees it. Otherwise the CPU serves."""
+    global _device
+    from dusknet.compat.devices import gpu_or_cpu
+
+    _device = gpu_or_cpu(index)
+
+
+def init_cpu() -> None:
+    set_gpu(-1)
+
+
+def load_net(cfg: Text, weights: Text, clear: int = 0, batch: int = 1) -> Network:
+    return Network(cfg, weights)
+
+
+load_net_custom = load_net
+
+
+def load_meta(data: Text) -> METADATA:
+    names = DataFile(_path(data)).names(None)
+    return METADATA(len(names), [name.encode() for name in names])
+
+
+def load_network(
+    config_file: Text, data_file: Text, weights: Text, batch_size: int = 1
+) -> tuple[Network, list[str], dict[str, Any]]:
+    network = Network(config_file, weights)
+    names = DataFile(_path(data_file)).names(len(network.model.names))
+    return network, names, class_colors(names)
+
+
+def network_width(net: Network) -> int:
+    return net.model.size[0]
+
+
+def network_height(net: Network) -> int:
+    return net.model.size[1]
+
+
+def class_colors(names: Sequence[Any]) -> dict[Any, tuple[int, ...]]:
+    return {name: tuple(random.randint(0, 255) for _ in range(3)) for name in names}
+
+
+def make_image(w: int, h: int, c: int) -> IMAGE:
+    return IMAGE(w, h, c)
+
+
+def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
+    size = image.w * image.h * image.c
+    if isinstance(data, ctypes.c_char_p | ctypes._Pointer):
+        data = ctypes.string_at(data, size)
+    pixels = np.frombuffer(bytes(data), np.uint8)
+    if len(pixels) != size:
+        raise DusknetError(f"{len(pixels):,} bytes for an image of {image.w}x{image.h}x{image.c}; resize it first")
+    image.fill(pixels.reshape(image.h, image.w, image.c))
+
+
+def load_image(path: Text, w: int = 0, h: int = 0) -> IMAGE:
+    image = IMAGE.of(read_picture(_path(path)))
+    return image.fitted(Fit.stretch((image.w, image.h), (w, h))) if w and h else image
+
+
+def letterbox_image(image: IMAGE, w: int, h: int) -> IMAGE:
+    return image.fitted(Fit.letterbox((image.w, image.h), (w, h)))
+
+
+def rgbgr_image(image: IMAGE) -> None:
+    image.planes()[:] = image.planes()[::-1].copy()
+
+
+def predict_image(net: Network, image: IMAGE, letterbox: bool = False) -> Array:
+    """The last output, flat."""
+    fit = (Fit.letterbox if letterbox else Fit.stretch)((image.w, image.h), net.model.size)
+    if image.is_floats and fit.picture == fit.canvas:
+        net.last.outputs = net.model.forward(image.planes()[None], steps=1)
+    else:
+        net.last.outputs = net.model.run(image.pixels(), fit)
+    return np.ravel(net.last.outputs[-1])
+
+
+def predict_image_letterbox(net: Network, image: IMAGE) -> Array:
+    return predict_image(net, image, letterbox=True)
+
+
+def predict(net: Network, data: Any) -> Array:
+    return predict_image(net, IMAGE(*net.model.size, net.model.channels, data))
+
+
+network_predict = predict
+
+
+def reset_rnn(net: Network) -> None:
+    net.model.reset()
+
+
+def get_network_boxes(
+    net: Network,
+    w: int,
+    h: int,
+    thresh: float,
+    hier: float,
+    map: Any,
+    relative: int,
+    count: Any,
+    letter: int = 0,
+    sample: int = 0,
+) -> Boxes:
+    rows = net.model.heads.rows(net.last.outputs, thresh, sample)
+    boxes = (Fit.letterbox if letter else Fit.stretch)((w, h), net.model.size).to_picture(rows.boxes)
+    scale = np.array([1, 1] * 2 if relative else [w, h] * 2, np.float32)
+    if count is not None:
+        ctypes.cast(count, POINTER(c_int))[0] = len(boxes)
+    return Boxes(Rows(boxes * scale, rows.objectness, rows.scores * (rows.scores > thresh)))
+
+
+def network_predict_batch(
+    net: Network,
+    image: IMAGE,
+    batch: int,
+    w: int,
+    h: int,
+    thresh: float,
+    hier: float,
+    map: Any,
+    relative: int,
+    letter: int,
+) -> list[DETNUMPAIR]:
+    x = np.ctypeslib.as_array(image.data, (batch, net.model.channels, *net.model.size[::-1]))
+    net.last.outputs = net.model.forward(x, steps=1)
+    each = (get_network_boxes(net, w, h, thresh, hier, map, relative, None, letter, i) for i in range(batch))
+    return [DETNUMPAIR(len(boxes), boxes) for boxes in each]
+
+
+def do_nms_sort(detections: Boxes, count: int, classes: int, iou: float) -> None:
+    zero_suppressed(detections.rows.boxes, detections.rows.scores, iou)
+
+
+def do_nms_obj(detections: Boxes, count: int, classes: int, iou: float) -> None:
+    boxes, objectness, scores = detections.rows
+    lost = np.delete(np.arange(len(boxes)), suppress(boxes, objectness[:, 0], np.zeros(len(boxes), int), iou))
+    objectness[lost] = scores[lost] = 0
+
+
+def remove_negatives(detections: Boxes, class_names: Sequence[Any], num: int) -> list[Found]:
+    found = Candidates.among(detections.rows, 0)
+    return [
+        (class_names[c], score, tuple(box)) for box, score, c in zip(*(part.tolist() for part in found), strict=True)
+    ]
+
+
+def remove_negatives_faster(detections: Boxes, class_names: Sequence[Any], num: int) -> list[Found]:
+    best = (found for found in detections if found.best_class_idx >= 0)
+    return [(class_names[found.best_class_idx], float(found.prob.max()), tuple(found.bbox)) for found in best]
+
+
+def decode_detection(detections: Sequence[Found]) -> list[Found]:
+    return [(str(label), str(round(confidence * 100, 2)), box) for label, confidence, box in detections]
+
+
+def _detect(net: Network, names: Sequence[Any], image: IMAGE, thresh: float, nms: float) -> list[Found]:
+    predict_image(net, image)
+    boxes = get_network_boxes(net, image.w, image.h, thresh, 0, None, 0, None)
+    if nms:
+        do_nms_sort(boxes, len(boxes), len(names), nms)
+    return remove_negatives(boxes, names, len(boxes))
+
+
+def detect_image(
+    network: Network,
+    class_names: Sequence[str],
+    image: IMAGE,
+    thresh: float = 0.5,
+    hier_thresh: float = 0.5,
+    nms: float = 0.45,
+) -> list[Found]:
+    """Confidences are percentages as text, and rise in the order of that text, as darknet.py has them."""
+    return sorted(decode_detection(_detect(network, class_names, image, thresh, nms)), key=lambda found: found[1])
+
+
+def detect(
+    net: Network, meta: METADATA, image: Text, thresh: float = 0.5, hier_thresh: float = 0.5, nms: float = 0.45
+) -> list[Found]:
+    """The older call: names as bytes, confidences from 0 to 1, best first."""
+    return sorted(_detect(net, meta.names, load_image(image), thresh, nms), key=lambda found: -found[1])
+
+
+def classify(net: Network, meta: METADATA, image: IMAGE) -> list[tuple[bytes, float]]:
+    return sorted(zip(meta.names, predict_image(net, image).tolist(), strict=False), key=lambda pair: -pair[1])
+
+
+def bbox2points(bbox: Sequence[float]) -> tuple[int, int, int, int]:
+    x, y, w, h = bbox
+    return round(x - w / 2), round(y - h / 2), round(x + w / 2), round(y + h / 2)
+
+
+def draw_boxes(detections: Sequence[Found], image: Array, colors: Mapping[Any, Sequence[int]]) -> Array:
+    """Draws in place."""
+    canvas, boxes = to_pillow(image), np.reshape([box for _, _, box in detections], (-1, 4))
+    captions = [f"{label} [{float(confidence):.2f}]" for label, confidence, _ in detections]
+    draw_on_canvas(canvas, corners(boxes), [tuple(colors[label]) for label, _, _ in detections], captions)
+    image[...] = canvas
+    return image
+
+
+def print_detections(detections: Sequence[Found], coordinates: bool = False) -> None:
+    print("\nObjects:")
+    for label, confidence, (x, y, w, h) in detections:
+        place = f"    (left_x: {x:.0f}   top_y:  {y:.0f}   width:   {w:.0f}   height:  {h:.0f})"
+        print(f"{label}: {confidence}%{place if coordinates else ''}")
+
+
+def free_image(*_: object) -> None:
+    """Memory is freed when nothing refers to it."""
+
+
+free_detections = free_batch_detections = free_network_ptr = free_ptrs = free_image

@@ -1,0 +1,68 @@
+"""Darknet's image structure."""
+
+import ctypes
+import functools
+from typing import Any
+
+import numpy as np
+
+from dusknet.engines.native.engine import NativeEngine
+from dusknet.engines.native.resizer import Resizer
+from dusknet.graph.ops import Array
+from dusknet.vision.fit import Fit
+from dusknet.vision.pictures import Pixels
+
+
+@functools.cache
+def resizer() -> Resizer:
+    """For resizing that belongs to no model."""
+    return Resizer(NativeEngine({}, 1))
+
+
+class IMAGE:
+    """Holds bytes, which the engine reads fastest, until somebody asks for its planes of floats."""
+
+    def __init__(self, w: int = 0, h: int = 0, c: int = 0, data: Any = None) -> None:
+        self.w, self.h, self.c = w, h, c
+        self._pixels: Pixels | None = None
+        self._data = data
+
+    @classmethod
+    def of(cls, pixels: Pixels) -> "IMAGE":
+        image = cls(pixels.shape[1], pixels.shape[0], pixels.shape[2])
+        image.fill(pixels)
+        return image
+
+    @property
+    def is_floats(self) -> bool:
+        return self._data is not None or self._pixels is None
+
+    @property
+    def data(self) -> Any:
+        if self._data is None:
+            planes = np.zeros((self.c, self.h, self.w), np.float32)
+            if self._pixels is not None:
+                planes[...] = self._pixels.transpose(2, 0, 1) / np.float32(255)
+            self._data = planes.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
+        return self._data
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        self._data = data
+
+    def planes(self) -> Array:
+        return np.ctypeslib.as_array(ctypes.cast(self.data, ctypes.POINTER(ctypes.c_float)), (self.c, self.h, self.w))
+
+    def pixels(self) -> Pixels:
+        if self._pixels is not None and not self.is_floats:
+            return self._pixels
+        return np.asarray((self.planes() * 255).round().clip(0, 255).astype(np.uint8).transpose(1, 2, 0))
+
+    def fill(self, pixels: Pixels) -> None:
+        if self._data is None:
+            self._pixels = pixels
+        else:
+            self.planes()[...] = pixels.transpose(2, 0, 1) / np.float32(255)
+
+    def fitted(self, fit: Fit) -> "IMAGE":
+        return IMAGE(*fit.canvas, self.c, resizer()(self.pixels(), fit).ctypes.data_as(ctypes.POINTER(ctypes.c_float)))
