@@ -148,21 +148,8 @@ def test_classifier_commands(darknet):
 
 
 def test_rnn_ops_and_speed(darknet):
-    Path("rnn.cfg").write_text(
-        "\n".join(
-            [
-                "[net]",
-                "inputs=128",
-                "time_steps=3",
-                "max_batches=2",
-                "[gru]",
-                "output=4",
-                "[connected]",
-                "output=128",
-                "[softmax]",
-            ]
-        )
-    )
+    cfg = "[net] inputs=128 time_steps=3 max_batches=2 [gru] output=4 [connected] output=128 [softmax]"
+    Path("rnn.cfg").write_text(cfg.replace(" ", "\n"))
     assert "epochs" in darknet("rnn train rnn.cfg -file obj.data").err
     text = darknet("rnn generate rnn.cfg backup/rnn_final.weights -len 9 -seed hi -srand 1").out
     assert (text[:2], len(text)) == ("hi", 12)
@@ -176,9 +163,8 @@ def test_rnn_ops_and_speed(darknet):
 )
 def test_demo(darknet, flags):
     write_video("in.mp4", [0, 0.04, 0.08])
-    out = darknet(
-        f"detector demo {MODEL} in.mp4 -dont_show -prefix still -json_file_output r.json -mjpeg_port 0 -json_port 0 {flags}"
-    ).out
+    outputs = "-prefix still -json_file_output r.json -mjpeg_port 0 -json_port 0"
+    out = darknet(f"detector demo {MODEL} in.mp4 -dont_show {outputs} {flags}").out
     assert out.count("Objects:\n") == out.count("AVG_FPS:") == len(json.loads(Path("r.json").read_text())) == 3
     with av.open(flags.split()[1]) as container:
         assert len(list(container.decode(video=0))) == 3

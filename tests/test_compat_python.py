@@ -121,8 +121,9 @@ def test_nms_boxes_is_opencvs():
 @needs_opencv4
 @pytest.mark.parametrize(
     "name",
-    ["heads/yolo_two_scales", "heads/yolo_new_coords", "heads/yolo_scale_x_y", "heads/region_softmax", "layers/connected_bn",
-     "layers/softmax_classifier_with_cost", "shortcut/act_leaky", "route/groups2_id1", "layers/dropout"],
+    ["heads/yolo_two_scales", "heads/yolo_new_coords", "heads/yolo_scale_x_y", "heads/region_softmax",
+     "layers/connected_bn", "layers/softmax_classifier_with_cost",
+     "shortcut/act_leaky", "route/groups2_id1", "layers/dropout"],
 )  # fmt: skip
 @pytest.mark.parametrize("batch", [1, 2])
 def test_nets_are_opencvs(name, batch):

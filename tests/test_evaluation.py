@@ -64,10 +64,7 @@ def test_a_model_scores_1_on_its_own_boxes_whatever_the_file_names(tmp_path, mon
         model.parameters["layers.3.bias"][:] = -50
         dusknet.layers.parameters.save(tmp_path / "net.weights", model.architecture.specs_at(None), model.parameters, 0)
     (tmp_path / "set.data").write_text("valid = set")
-    assert (
-        cli.run(["eval", "set.data", "--weights", "net.weights", "--coco", "--json", "out.json", "--plots", "plots"])
-        == 0
-    )
+    assert cli.run("eval set.data --weights net.weights --coco --json out.json --plots plots".split()) == 0
     report = json.loads((tmp_path / "out.json").read_text())
     assert report["map50"] == (0 if blind else 1)
     assert (report["coco"]["ap50"] > 0) != blind
@@ -77,7 +74,9 @@ def test_a_model_scores_1_on_its_own_boxes_whatever_the_file_names(tmp_path, mon
 @pytest.mark.parametrize("name", ["yolov4-tiny", "yolo-fastest-1.1", "yolo-fastest-1.1-xl"])
 def test_map_is_the_c_programs(name):
     expected = json.loads((COCO80 / "expected" / f"{name}.json").read_text())
-    report = score_detector(real_model(name), DataFile(COCO80 / "coco80.data").boxed("valid", 80)).report()
+    report = score_detector(
+        real_model(name), DataFile(COCO80 / "coco80.data").boxed("valid", 80), c_counts=True
+    ).report()
     print(name, *(f"{key} {report[key]:.4g} ({expected[key]:.4g})" for key in ("map50", "tp", "fp", "fn")))
     assert report["map50"] == pytest.approx(expected["map50"], abs=0.003)
     assert [report[key] for key in ("tp", "fp", "fn")] == pytest.approx(

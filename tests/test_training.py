@@ -82,27 +82,11 @@ def training(data, cfg, **options):
 )
 def test_it_learns_and_eval_agrees(data, head, metric, capsys):
     cfg_for(300, head, "max_crop=70")
-    assert cli.run(["train", "set.data", "--cfg", "net.cfg", "--seed", "0", "--threads", "1", "--device", "cpu"]) == 0
+    assert cli.run("train set.data --cfg net.cfg --seed 0 --threads 1 --device cpu".split()) == 0
     assert "backup/net_final.weights" in capsys.readouterr().out.replace(os.sep, "/")
     rows = list(csv.DictReader(Path("backup/net_metrics.csv").read_text().splitlines()))
     assert [int(row["iteration"]) for row in rows] == list(range(1, 301))
-    assert (
-        cli.run(
-            [
-                "eval",
-                "set.data",
-                "--cfg",
-                "net.cfg",
-                "--weights",
-                "backup/net_best.weights",
-                "--json",
-                "s.json",
-                "--plots",
-                "p",
-            ]
-        )
-        == 0
-    )
+    assert cli.run("eval set.data --cfg net.cfg --weights backup/net_best.weights --json s.json --plots p".split()) == 0
     score = json.loads(Path("s.json").read_text())[metric]
     assert score == pytest.approx(max(float(row[metric] or 0) for row in rows), abs=1e-5)
     assert score > 0.9

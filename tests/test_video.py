@@ -39,7 +39,8 @@ def model(tmp_path, monkeypatch):
 def test_frames_come_in_order_with_their_times(model):
     write_video("a:b.mp4", TIMES)
     frames = list(model.stream("a:b.mp4"))
-    assert [(frame.moment.number, frame.moment.time) for frame in frames] == pytest.approx(list(enumerate(TIMES)))
+    assert [frame.moment.number for frame in frames] == list(range(len(TIMES)))
+    assert [frame.moment.time for frame in frames] == pytest.approx(TIMES)
     for frame in frames:
         assert frame.source == Path("a:b.mp4")
         assert frame.image[-1, -1, 0] == pytest.approx(20 * frame.moment.number, abs=4)
@@ -51,21 +52,7 @@ def test_annotated_video_keeps_timing_and_stands_upright(model):
     write_video("turned.mp4", TIMES[:2])
     for _ in range(2):
         assert (
-            cli.run(
-                [
-                    "detect",
-                    "turned.mov",
-                    "turned.mp4",
-                    "--weights",
-                    "net.weights",
-                    "--out",
-                    ".",
-                    "--json",
-                    "r.json",
-                    "--threshold",
-                    "1",
-                ]
-            )
+            cli.run("detect turned.mov turned.mp4 --weights net.weights --out . --json r.json --threshold 1".split())
             == 0
         )
     assert sorted(path.name for path in Path().glob("*.mp4")) == ["turned-2.mp4", "turned-3.mp4", "turned.mp4"]

@@ -22,7 +22,7 @@ def generate(
         raise DusknetError(f"the prompt needs at least one byte, and none above {symbols - 1}")
 
     def after(text: bytes) -> Array:
-        return model.forward(np.eye(symbols, dtype=np.float32)[list(text)], steps=len(text))[0][-1].ravel()
+        return np.ravel(model.forward(np.eye(symbols, dtype=np.float32)[list(text)], steps=len(text))[0][-1])
 
     model.reset()
     probabilities = after(prompt)

@@ -32,7 +32,8 @@ def blobFromImage(
     fit = Fit(picture, scaled, canvas, opencv_zoom=zoom if crop else 0)
     if swapRB and channels > 2:
         image = image[..., ::-1] if channels == 3 else image[..., [2, 1, 0, 3]]
-    scale = np.float32(scalefactor if np.isscalar(scalefactor) else np.pad(scalefactor, (0, 4))[:channels, None, None])
+    scale = np.asarray(scalefactor, np.float32)
+    scale = np.pad(scale, (0, 4))[:channels, None, None] if scale.ndim else scale
     shift = np.pad(np.ravel(0 if mean is None else mean), (0, 4))[:channels, None, None].astype(np.float32)
     if image.dtype == np.uint8 and not shift.any() and scale.ndim == 0:
         return resizer()(image, fit, float(scale))

@@ -1,7 +1,7 @@
 """OpenCV 4's cv2.dnn, as far as Darknet models use it. It needs no OpenCV."""
 
+import importlib
 import os
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -82,6 +82,7 @@ def NMSBoxesBatched(
     order = np.argsort(-scores, kind="stable")
     chosen = order[scores[order] > np.float32(score_threshold)][: top_k or None]
     centred = np.hstack([boxes[chosen, :2] + boxes[chosen, 2:] / 2, boxes[chosen, 2:]])
+    centred[centred[:, 2:].prod(1) <= 0] = (-1e6, -1e6, 1, 1)  # to OpenCV, all empty boxes are the same one
     kept = chosen[suppress(centred, scores[chosen], np.ravel(class_ids)[chosen], nms_threshold)]
     return kept.astype(np.int32) if len(kept) else ()
 
@@ -143,7 +144,8 @@ class DetectionModel:
 
     def _feed(self, frame: Array) -> None:
         size = self._input["size"] if all(self._input["size"]) else self._net.architecture.size()
-        self._net.setInput(blobFromImage(frame, **self._input | {"size": size}))
+        options: dict[str, Any] = self._input | {"size": size}
+        self._net.setInput(blobFromImage(frame, **options))
 
     def detect(self, frame: Array, confThreshold: float = 0.5, nmsThreshold: float = 0.0) -> tuple[Any, Any, Any]:
         """Class ids, scores, and whole-pixel boxes of left, top, width and height; class by class."""
@@ -164,7 +166,7 @@ class DetectionModel:
 
 def install() -> None:
     """Has OpenCV read Darknet's files through dusknet. Its other formats are left alone."""
-    cv2 = sys.modules.get("cv2") or __import__("cv2")
+    cv2: Any = importlib.import_module("cv2")
     if getattr(cv2.dnn, "readNetFromDarknet", None) is readNetFromDarknet:
         return
 
@@ -173,7 +175,7 @@ def install() -> None:
 
     cv2.dnn.readNetFromDarknet = readNetFromDarknet
     cv2.dnn.readNet = either(readNet, cv2.dnn.readNet)
-    cv2.dnn.DetectionModel = cv2.dnn_DetectionModel = either(DetectionModel, cv2.dnn.DetectionModel)  # type: ignore[union-attr]
+    cv2.dnn.DetectionModel = cv2.dnn_DetectionModel = either(DetectionModel, cv2.dnn.DetectionModel)
     for name, value in globals().items():
         if name.startswith("DNN_") and not hasattr(cv2.dnn, name):
             setattr(cv2.dnn, name, value)

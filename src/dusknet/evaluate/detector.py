@@ -9,7 +9,7 @@ from dusknet.data.datasets import Boxed
 from dusknet.formats.labels import Labels
 from dusknet.graph.ops import Array
 from dusknet.model import Model
-from dusknet.vision.boxes import overlap
+from dusknet.vision.boxes import overlap, suppress
 from dusknet.vision.detections import Detections
 
 LOWEST_SCORE, NMS = 0.005, 0.45
@@ -25,16 +25,18 @@ class Curve(NamedTuple):
 
     scores: Array
     hits: Array
+    counted: Array
+    """The hits as TP and FP count them."""
     ious: Array
     truths: int
 
     @property
     def recall(self) -> Array:
-        return np.cumsum(self.hits) / max(self.truths, 1)
+        return np.asarray(np.cumsum(self.hits) / max(self.truths, 1))
 
     @property
     def precision(self) -> Array:
-        return np.cumsum(self.hits) / np.arange(1, len(self.hits) + 1)
+        return np.asarray(np.cumsum(self.hits) / np.arange(1, len(self.hits) + 1))
 
     def average_precision(self, points: int = 0) -> float:
         """The area under the best precision at each recall or beyond, or its mean at that many recalls."""
@@ -45,7 +47,7 @@ class Curve(NamedTuple):
 
     def counts(self, threshold: float) -> dict[str, Any]:
         listed = self.scores > threshold
-        tp, fp = int((listed & self.hits).sum()), int((listed & ~self.hits).sum())
+        tp, fp = int((listed & self.counted).sum()), int((listed & ~self.counted).sum())
         return {
             "tp": tp,
             "fp": fp,
@@ -53,7 +55,7 @@ class Curve(NamedTuple):
             "precision": tp / max(tp + fp, 1),
             "recall": tp / max(self.truths, 1),
             "f1": 2 * tp / max(tp + fp + self.truths, 1),
-            "average_iou": float(self.ious[listed & self.hits].sum() / max(tp + fp, 1)),  # a false one counts 0
+            "average_iou": float(self.ious[listed & self.counted].sum() / max(tp + fp, 1)),  # a false one counts 0
         }
 
 
@@ -66,13 +68,16 @@ class DetectorScores:
         self.confused: dict[tuple[int, int], int] = {}
         """Counts by true and detected class at the threshold. The last index stands for nothing."""
         self._truths = np.zeros(len(names), int)
-        self._rows: list[Array] = [np.zeros((0, 4), np.float32)]
+        self._rows: list[Array] = [np.zeros((0, 5), np.float32)]
 
-    def add(self, found: Detections, labels: Labels) -> None:
+    def add(self, found: Detections, labels: Labels, order: Array | None = None) -> None:
+        """`order` is that in which detections claim truths for TP and FP; by default, best first."""
         true_class = labels[:, 0].astype(int)
         ious = overlap(found.relative, labels[:, 1:])
-        hits, iou, _ = self._match(ious * (found.class_id[:, None] == true_class))
-        self._rows.append(np.column_stack([found.class_id, found.confidence, hits, iou]).astype(np.float32))
+        own_class = ious * (found.class_id[:, None] == true_class)
+        hits, iou, _ = self._match(own_class)
+        counted = hits if order is None else self._match(own_class[order])[0][order.argsort()]
+        self._rows.append(np.column_stack([found.class_id, found.confidence, hits, counted, iou]).astype(np.float32))
         np.add.at(self._truths, true_class, 1)
         self.pictures += 1
 
@@ -98,7 +103,7 @@ class DetectorScores:
         parts = np.split(by_class, np.searchsorted(by_class[:, 0], np.arange(1, len(self.names))))
 
         def curve(part: Array, truths: int) -> Curve:
-            return Curve(part[:, 1], part[:, 2] > 0, part[:, 3], int(truths))
+            return Curve(part[:, 1], part[:, 2] > 0, part[:, 3] > 0, part[:, 4], int(truths))
 
         return list(map(curve, parts, self._truths)), curve(rows, self._truths.sum())
 
@@ -130,10 +135,29 @@ class DetectorScores:
 
 
 def score_detector(
-    model: Model, samples: Sequence[Boxed], iou: float = 0.5, threshold: float = 0.25, track: Track | None = None
+    model: Model,
+    samples: Sequence[Boxed],
+    iou: float = 0.5,
+    threshold: float = 0.25,
+    track: Track | None = None,
+    *,
+    c_counts: bool = False,
 ) -> DetectorScores:
+    """`c_counts` counts TP and FP as the C program does, where a worse detection can take a better one's truth."""
     scores = DetectorScores(model.names, iou, threshold)
-    frames = model.stream([sample.path for sample in samples], min(LOWEST_SCORE, threshold), NMS)
+    frames = model.stream([sample.path for sample in samples], min(LOWEST_SCORE, threshold), 0 if c_counts else NMS)
     for frame, sample in zip(track(frames, len(samples)) if track else frames, samples, strict=True):
-        scores.add(frame.detections, sample.labels)
+        found, order = frame.detections, None
+        if c_counts:
+            kept = suppress(found.relative, found.confidence, found.class_id, NMS, model.heads.nms_exponent)
+            found, order = found[kept], _c_ranks(found)[kept].argsort(kind="stable")
+        scores.add(found, sample.labels, order)
     return scores
+
+
+def _c_ranks(found: Detections) -> Array:
+    """Where the C program's NMS leaves each box: it sorts all by each class's score in turn, the last class last."""
+    boxes, box = np.unique(found.relative, axis=0, return_inverse=True)
+    scores = np.zeros((len(found.names), len(boxes)), np.float32)
+    scores[found.class_id, box.ravel()] = found.confidence
+    return np.lexsort(-scores).argsort()[box.ravel()]

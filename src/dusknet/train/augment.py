@@ -83,11 +83,8 @@ def with_noise(image: Image.Image, random: Random, setting: Setting) -> Array:
     pixels = np.atleast_3d(np.asarray(image))
     if not setting("gaussian_noise") or random.random() < 0.5:
         return pixels
-    return (
-        (pixels + random.normal(0, min(abs(setting("gaussian_noise")), 127), pixels.shape))
-        .clip(0, 255)
-        .astype(np.uint8)
-    )
+    noise = random.normal(0, min(abs(setting("gaussian_noise")), 127), pixels.shape)
+    return np.asarray((pixels + noise).clip(0, 255), np.uint8)
 
 
 def quadrants(random: Random, size: Size) -> list[tuple[int, int, int, int]]:

@@ -83,7 +83,7 @@ def restore(weights: Path, network: Network, optimiser: Optimiser) -> Standing |
     if not path.exists():
         return None
     try:
-        with naming(path), safetensors.safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+        with naming(path), safetensors.safe_open(path, "pt") as file:
             metadata, names = file.metadata() or {}, file.keys()
             if (metadata.get("format"), metadata.get("version")) != (FORMAT, str(VERSION)):
                 raise DusknetError(f"{path}: another version of dusknet wrote this; upgrade, or remove the file")

@@ -115,13 +115,17 @@ class Training:
         path = last if options.resume and last.exists() else options.weights
         stored, standing = read_weights(path) if path else None, Standing(0, seed)
         resumes = stored is not None and self._resumes(stored)
+        own = resumes and path is not None and path.resolve() == last.resolve()
         if stored and resumes:
             self.network.assign(unpack(self.network.specs, stored))
-            standing = restore(stored.path, self.network, self._optimiser) or self._without_state(stored.seen, seed)
+            restored = restore(stored.path, self.network, self._optimiser)
+            standing = restored or self._without_state(stored.seen, seed)
+            self.network.seen = standing.iteration * self.task.rows
+            if own and restored and self.network.seen > stored.seen:  # it ended between the state and the weights
+                self.network.save(last)
             self.notes.append(f"Resuming after iteration {standing.iteration} from {path}")
         elif stored:
             self._take_layers(stored)
-        own = resumes and path is not None and path.resolve() == last.resolve()
         if earlier and not own and not options.overwrite and standing.iteration < self.iterations:
             raise EarlierRunError(earlier[0])
         return standing
@@ -189,7 +193,7 @@ class Training:
             pairs = [(t, delta / -rows) for t, delta in zip(tensors, deltas, strict=True) if t.requires_grad]
             torch.autograd.backward([t for t, _ in pairs], [gradient for _, gradient in pairs])
             total += loss
-        if not math.isfinite(mean := total.item() / rows):
+        if not math.isfinite(mean := float(total.item() / rows)):
             remedy = "lower learning_rate or raise burn_in. The files saved so far are sound"
             raise DusknetError(f"the loss is not finite at iteration {iteration}; {remedy}")
         self._optimiser.step(iteration, rate)

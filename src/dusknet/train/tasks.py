@@ -83,7 +83,7 @@ class PictureTask(Task, Generic[Sample]):
         return np.stack(truths)
 
     def any_other(self, random: Random) -> Sample:
-        return self.train[random.integers(len(self.train))]
+        return self.train[int(random.integers(len(self.train)))]
 
     def batches(self, seed: int, iteration: int) -> list[Batch]:
         size, mixed = self.size_at(seed, iteration), bool(np.random.default_rng([seed, 0, iteration]).random() < 0.5)

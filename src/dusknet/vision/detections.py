@@ -73,7 +73,7 @@ class Detections:
             import supervision
         except ModuleNotFoundError as error:
             raise DusknetError(f"this needs {error.name}: run pip install supervision") from error
-        data = {"class_name": np.array(self.labels, str)}
+        data: Any = {"class_name": np.array(self.labels, str)}
         return supervision.Detections(
             self.xyxy.copy(), confidence=self.confidence.copy(), class_id=self.class_id.copy(), data=data
         )

@@ -75,9 +75,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         host = re.sub(r":[0-9]+$", "", self.headers.get("Host", "localhost"))
         # A web page could otherwise point a name of its own at this machine, and watch.
-        if ipaddress.ip_address(self.server.server_address[0]).is_loopback and not re.fullmatch(
-            r"localhost|127[0-9.]+", host
-        ):
+        private = ipaddress.ip_address(str(self.server.server_address[0])).is_loopback
+        if private and not re.fullmatch(r"localhost|127[0-9.]+", host):
             self.send_error(403)
         elif self.server.kind == "json":
             self._stream("application/json", b"[\n", lambda item, first: (b"" if first else b",\n") + item, b"\n]\n")

@@ -10,8 +10,10 @@ from dusknet.graph.ops import Array
 from dusknet.vision.boxes import corners, overlap
 from dusknet.vision.fit import Size
 
-_OVERLAP = 0.25
-_CONTAINED = 0.8
+_OVERLAP = 0.5
+_SHRINK = 1.25
+"""A picture up to this many times a tile's size is seen well enough as a whole."""
+_CONTAINED, _PART = 0.8, 0.3
 _EDGE = 0.02
 """A box that comes within this share of a tile's inner edge is taken to be cut by it."""
 
@@ -39,7 +41,7 @@ def tiles(picture: Size, network: Size) -> Iterator[Tile]:
     An object that every tile of one size cuts is larger than their overlap, so the next size sees it well.
     """
     width, height = network
-    while picture[0] > (1 + _OVERLAP) * width or picture[1] > (1 + _OVERLAP) * height:
+    while picture[0] > _SHRINK * width or picture[1] > _SHRINK * height:
         for top, bottom in _spans(picture[1], height):
             for left, right in _spans(picture[0], width):
                 yield Tile(left, top, right, bottom)
@@ -57,7 +59,8 @@ def _spans(length: int, side: int) -> list[tuple[int, int]]:
 def merge(boxes: Array, scores: Array, classes: Array, views: Array, limit: float) -> Array:
     """The indices, best first, of the boxes that are not another tile's worse view of the same object.
 
-    Two tiles often see different extents of one object, so a box that lies within the other counts too.
+    Two tiles often see different extents of one object, so a box that lies within the other counts too,
+    unless it is so much smaller that it is an object of its own, such as a child in front of an adult.
     """
     order, areas = np.argsort(-scores, kind="stable"), boxes[:, 2] * boxes[:, 3]
     alive = np.ones(len(boxes), bool)
@@ -66,5 +69,6 @@ def merge(boxes: Array, scores: Array, classes: Array, views: Array, limit: floa
             rivals = np.flatnonzero((classes == classes[index]) & (views != views[index]) & (scores <= scores[index]))
             (iou,) = overlap(boxes[index, None], boxes[rivals])
             shared = iou / (1 + iou) * (areas[index] + areas[rivals])
-            alive[rivals] &= (iou <= limit) & (shared <= _CONTAINED * np.minimum(areas[index], areas[rivals]))
+            within = shared > _CONTAINED * np.minimum(areas[index], areas[rivals])
+            alive[rivals] &= iou <= np.where(within, min(_PART, limit), limit)
     return order[alive[order]]

@@ -34,7 +34,7 @@ def mean_average_precision(arguments: Arguments, data: str, cfg: str, weights: s
     samples = files.boxed(_validation_key(files), len(model.names))
     print("\n calculation mAP (mean average precision)...")
     lines.print_heads(model)
-    scores = score_detector(model, samples, iou, threshold)
+    scores = score_detector(model, samples, iou, threshold, c_counts=True)
     report, (_, whole) = scores.report(points), scores.curves()
     print(f"\n detections_count = {len(whole.scores)}, unique_truth_count = {whole.truths}  ")
     for index, entry in enumerate(report["classes"]):

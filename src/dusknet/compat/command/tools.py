@@ -41,7 +41,7 @@ def calc_anchors(arguments: Arguments, data: str) -> None:
         from dusknet.evaluate.plots import plot
 
         with plot(Path("cloud.png"), (6, 6)) as axes:
-            axes.scatter(*(labels[:, 3:] * size).T, s=2, alpha=0.4)
+            axes.scatter(labels[:, 3] * size[0], labels[:, 4] * size[1], s=2, alpha=0.4)
             axes.scatter(*anchors.sizes.T, color="tab:red")
             axes.set(xlabel="width", ylabel="height")
 

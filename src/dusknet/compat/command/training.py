@@ -49,7 +49,7 @@ def _figures(p: Progress, average: str) -> str:
 
 
 def _epochs(training: Training, p: Progress) -> float:
-    return p.iteration * training.task.rows / training.task.epoch
+    return float(p.iteration * training.task.rows / training.task.epoch)
 
 
 def _images_and_hours(training: Training, p: Progress) -> str:

@@ -23,7 +23,7 @@ class ContrastiveRule(Rule):
         matches = self._yolo.anchor_matches(grid, given, best_only=True)
         matches = matches.where(lasts(matches.slots(grid)))
         matches = matches.where(matches.slots(grid).argsort())
-        embeddings = given.outputs[self.index - 1].flatten(2).unflatten(1, (grid.values.shape[2], -1))
+        embeddings = torch.unflatten(given.outputs[self.index - 1].flatten(2), 1, (grid.values.shape[2], -1))
         chosen = embeddings.permute(0, 3, 1, 2)[matches.rows]
 
         z, (class_id, track) = chosen.detach().float(), matches.truth[:, 4:].T

@@ -143,7 +143,7 @@ class YoloRule(HeadRule):
         error, scale = encoded - means, 2 - truth[:, 2:3] * truth[:, 3:4]
         weight, limit = self.setting("iou_normalizer") * self._multiplier(matches)[:, None], self.setting("max_delta")
         if self._kind == "mse" and not self._gaussian:
-            return weight * scale * error
+            return torch.mul(weight * scale, error)
 
         if self._gaussian:
             sigma = values[:, 1::2]
