@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dusknet.compat.hierarchy import check_tree_threshold
 from dusknet.compat.image import IMAGE
 from dusknet.data.datasets import DataFile
 from dusknet.errors import DusknetError
@@ -193,6 +194,7 @@ def get_network_boxes(
     letter: int = 0,
     sample: int = 0,
 ) -> Boxes:
+    check_tree_threshold(net.model, hier)
     rows = net.model.heads.rows(net.last.outputs, thresh, sample)
     boxes = (Fit.letterbox if letter else Fit.stretch)((w, h), net.model.size).to_picture(rows.boxes)
     scale = np.array([1, 1] * 2 if relative else [w, h] * 2, np.float32)
@@ -245,7 +247,8 @@ def decode_detection(detections: Sequence[Found]) -> list[Found]:
     return [(str(label), str(round(confidence * 100, 2)), box) for label, confidence, box in detections]
 
 
-def _detect(net: Network, names: Sequence[Any], image: IMAGE, thresh: float, nms: float) -> list[Found]:
+def _detect(net: Network, names: Sequence[Any], image: IMAGE, thresh: float, hier: float, nms: float) -> list[Found]:
+    check_tree_threshold(net.model, hier)
     predict_image(net, image)
     boxes = get_network_boxes(net, image.w, image.h, thresh, 0, None, 0, None)
     if nms:
@@ -262,14 +265,16 @@ def detect_image(
     nms: float = 0.45,
 ) -> list[Found]:
     """Confidences are percentages as text, and rise in the order of that text, as darknet.py has them."""
-    return sorted(decode_detection(_detect(network, class_names, image, thresh, nms)), key=lambda found: found[1])
+    return sorted(
+        decode_detection(_detect(network, class_names, image, thresh, hier_thresh, nms)), key=lambda found: found[1]
+    )
 
 
 def detect(
     net: Network, meta: METADATA, image: Text, thresh: float = 0.5, hier_thresh: float = 0.5, nms: float = 0.45
 ) -> list[Found]:
     """The older call: names as bytes, confidences from 0 to 1, best first."""
-    return sorted(_detect(net, meta.names, load_image(image), thresh, nms), key=lambda found: -found[1])
+    return sorted(_detect(net, meta.names, load_image(image), thresh, hier_thresh, nms), key=lambda found: -found[1])
 
 
 def classify(net: Network, meta: METADATA, image: IMAGE) -> list[tuple[bytes, float]]:

@@ -67,9 +67,12 @@ class Arguments:
         return gpu_or_cpu(int(gpus)) if gpus else None
 
     def model(self, data: str | None, cfg: str, weights: str) -> "Model":
+        from dusknet.compat.hierarchy import check_tree_threshold
         from dusknet.data.datasets import DataFile
         from dusknet.model import load
 
         names, device = DataFile(Path(data)).names_file if data else None, self.device() or "cpu"
         engine: Any = "native" if device == "cpu" else "torch"
-        return load(Path(cfg), weights, names, letterbox=self["letter_box"], engine=engine, device=device)
+        model = load(Path(cfg), weights, names, letterbox=self["letter_box"], engine=engine, device=device)
+        check_tree_threshold(model, self.get("hier", 0.5))
+        return model

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from dusknet.evaluate.detector import RESULTS_LOWEST_SCORE, RESULTS_NMS, score_d
 from dusknet.formats.files import locate, replacing
 from dusknet.model import Model
 from dusknet.vision.boxes import overlap, suppress
+from dusknet.vision.detections import Detections
 
 _COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
@@ -66,6 +68,14 @@ def valid(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
         _write_voc(model, pictures, folder, arguments.get("out", "comp4_det_test_"))
 
 
+def _results(model: Model, pictures: list[Path]) -> Iterator[Detections]:
+    """Here alone Darknet suppresses in pixels, which changes the distances that some kinds of NMS weigh."""
+    for frame in model.stream(pictures, RESULTS_LOWEST_SCORE, nms=0):
+        found = frame.detections
+        boxes = found.relative * np.array(found.size * 2, np.float32)
+        yield found[suppress(boxes, found.confidence, found.class_id, RESULTS_NMS, model.heads.nms_exponent)]
+
+
 def _write_coco(model: Model, pictures: list[Path], path: Path) -> None:
     """Ids are the names' leading digits if those tell the pictures apart, and else the names themselves."""
     digits = [re.match(r"[0-9]+", picture.stem) for picture in pictures]
@@ -74,8 +84,7 @@ def _write_coco(model: Model, pictures: list[Path], path: Path) -> None:
     categories = _COCO_IDS if len(model.names) == len(_COCO_IDS) else range(1, len(model.names) + 1)
     with replacing(path) as draft, draft.open("w") as file:
         separator = "[\n"
-        for image_id, frame in zip(ids, model.stream(pictures, RESULTS_LOWEST_SCORE, RESULTS_NMS), strict=True):
-            found = frame.detections
+        for image_id, found in zip(ids, _results(model, pictures), strict=True):
             for class_id, box, score in zip(
                 found.class_id, found.xywh.astype(float).round(6).tolist(), found.confidence.tolist(), strict=True
             ):
@@ -93,8 +102,7 @@ def _write_coco(model: Model, pictures: list[Path], path: Path) -> None:
 def _write_voc(model: Model, pictures: list[Path], folder: Path, prefix: str) -> None:
     stems = [re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name) for name in model.names]
     rows: list[list[str]] = [[] for _ in stems]
-    for picture, frame in zip(pictures, model.stream(pictures, RESULTS_LOWEST_SCORE, RESULTS_NMS), strict=True):
-        found = frame.detections
+    for picture, found in zip(pictures, _results(model, pictures), strict=True):
         for class_id, score, box in zip(
             found.class_id, found.confidence, (found.xyxy + 1).clip(1, found.size * 2), strict=True
         ):
