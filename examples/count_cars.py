@@ -1,28 +1,31 @@
 """Tracks the cars in a video, and counts those that cross its middle.
 
-pip install "dusknet[video]" supervision
+pip install "dusknet[video]" supervision trackers
 python examples/count_cars.py VIDEO [WEIGHTS]
 """
 
 import sys
 
-import numpy as np
-import supervision as sv
+from trackers import ByteTrackTracker
 
 import dusknet
 
-VEHICLES = ["car", "truck", "bus"]
+VEHICLES = {"car", "truck", "bus"}
 
 
 def count(model, video):
-    tracker, line = sv.ByteTrack(), None
-    for frame in model.stream(video):
-        height, width = frame.image.shape[:2]
-        line = line or sv.LineZone(sv.Point(0, height // 2), sv.Point(width, height // 2), [sv.Position.CENTER])
-        found = frame.detections[np.isin(frame.detections.labels, VEHICLES)]
-        # One vehicle can score as two kinds.
-        line.trigger(tracker.update_with_detections(found.to_supervision().with_nms(class_agnostic=True)))
-    return line.in_count, line.out_count
+    """A car seen from above is often taken for something else, so all is tracked, and named once is enough."""
+    tracker = ByteTrackTracker(track_activation_threshold=0.25, high_conf_det_threshold=0.25)
+    paths, vehicles = {}, set()
+    for frame in model.stream(video, threshold=0.1):
+        tracked = tracker.update(frame.detections.to_supervision().with_nms(class_agnostic=True))
+        tracked = tracked[tracked.tracker_id >= 0]
+        for (_, top, _, bottom), _, _, _, track, data in tracked:
+            paths.setdefault(track, []).append((top + bottom) / 2 / len(frame.image))
+            if data["class_name"] in VEHICLES:
+                vehicles.add(track)
+    ends = [(paths[track][0], paths[track][-1]) for track in vehicles]
+    return sum(first > 0.5 > last for first, last in ends), sum(first < 0.5 < last for first, last in ends)
 
 
 if __name__ == "__main__":
