@@ -63,7 +63,7 @@ def data_of(folder, pictures, labels=()):
 def test_labels_are_found_by_whole_path_components(tmp_path):
     pictures = ["my images/a.b.JPG", "images/x/images/train/b.png", "VOC/JPEGImages/c.webp", "images/background.jpg"]
     labels = ["my images/a.b.txt", "images/x/labels/train/b.txt", "VOC/labels/c.txt"]
-    with pytest.warns(UserWarning, match=r"1 pictures, such as .*background\.jpg"):
+    with pytest.warns(UserWarning, match=r"background: 1, such as .*background\.jpg"):
         samples = data_of(tmp_path, pictures, labels).boxed("train", 7)
     assert [sample.labels[:, 0].tolist() for sample in samples] == [*([len(name) % 7] for name in labels), []]
 
@@ -73,7 +73,7 @@ def test_missing_pictures_and_a_set_without_labels_are_errors(tmp_path):
     with pytest.raises(DusknetError, match=r"set\.data:1: no picture has any label.*a\.txt"):
         data.boxed("train", 1)
     (tmp_path / "b.jpg").unlink()
-    with pytest.raises(DusknetError, match=r"do not exist, such as b\.jpg"):
+    with pytest.raises(DusknetError, match=r"b\.jpg does not exist"):
         data.boxed("train", 1)
 
 

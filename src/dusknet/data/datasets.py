@@ -1,12 +1,15 @@
 """The pictures and labels that a .data file leads to. Everything is found and checked before any long work."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from dusknet.data.findings import Findings
 from dusknet.errors import DusknetError, suggestion, warn
 from dusknet.formats.cfg import read_data
 from dusknet.formats.files import locate
@@ -61,8 +64,8 @@ class DataFile:
     def backup(self) -> Path:
         return locate(self.options["backup"]) if "backup" in self.options else Path("backup")
 
-    def pictures(self, key: str) -> list[Path]:
-        """`key` names a list of pictures, or a folder."""
+    def pictures(self, key: str, findings: Findings | None = None) -> list[Path]:
+        """`key` names a list of pictures, or a folder. Faults go to `findings`, or else raise."""
         if key not in self.options:
             raise DusknetError(f"{self.path}: add a line {key} = LIST, which names a list or a folder of pictures")
         source = locate(self.options[key])
@@ -71,27 +74,49 @@ class DataFile:
         paths = pictures_under(source) if source.is_dir() else read_list(source)
         if not paths:
             raise self.options[key].error(f"{source} has no pictures")
-        if missing := [path for path in paths if not path.is_file()]:
-            raise DusknetError(f"{source}: {len(missing)} of its pictures do not exist, such as {missing[0]}")
-        return paths
+        exists = [path.is_file() for path in paths]
+        with _gathering(findings) as found:
+            for path in itertools.compress(paths, np.logical_not(exists)):
+                found.errors["missing pictures"].append(f"{source}: {path} does not exist")
+        return list(itertools.compress(paths, exists))
 
-    def boxed(self, key: str, classes: int | None) -> list[Boxed]:
+    def boxed(self, key: str, classes: int | None, findings: Findings | None = None) -> list[Boxed]:
         """A picture without a label file has no objects."""
-        paths = self.pictures(key)
-        files = [next(filter(Path.is_file, label_paths(path)), None) for path in paths]
-        nothing = np.zeros((0, 5), np.float32)
-        samples = [Boxed(p, read_labels(f, classes) if f else nothing) for p, f in zip(paths, files, strict=True)]
-        if not any(len(sample.labels) for sample in samples):
-            places = " or ".join(map(str, label_paths(paths[0])))
-            raise self.options[key].error(f"no picture has any label; those of {paths[0]} belong in {places}")
-        if None in files:
-            example = paths[files.index(None)]
-            warn(f"{files.count(None)} pictures, such as {example}, have no label file and count as background")
+        with _gathering(findings) as found:
+            samples = [Boxed(path, _labels_of(path, classes, found)) for path in self.pictures(key, found)]
+            if not found.errors and not any(len(sample.labels) for sample in samples):
+                places = " or ".join(map(str, label_paths(samples[0].path)))
+                problem = f"no picture has any label; those of {samples[0].path} belong in {places}"
+                found.errors["lists without labels"].append(str(self.options[key].error(problem)))
         return samples
 
-    def classed(self, key: str, names: Sequence[str]) -> list[Classed]:
-        finder = _ClassFinder(names)
-        return [Classed(path, finder.class_of(path)) for path in self.pictures(key)]
+    def classed(self, key: str, names: Sequence[str], findings: Findings | None = None) -> list[Classed]:
+        finder, samples = _ClassFinder(names), []
+        with _gathering(findings) as found:
+            for path in self.pictures(key, found):
+                try:
+                    samples.append(Classed(path, finder.class_of(path)))
+                except DusknetError as error:
+                    found.errors["pictures without one class"].append(str(error))
+        return samples
+
+
+@contextmanager
+def _gathering(findings: Findings | None) -> Iterator[Findings]:
+    """The caller's findings, or new ones that are settled at the end."""
+    yield (found := findings or Findings())
+    if findings is None:
+        found.settle()
+
+
+def _labels_of(picture: Path, classes: int | None, found: Findings) -> Labels:
+    try:
+        if file := next(filter(Path.is_file, label_paths(picture)), None):
+            return read_labels(file, classes, lambda error: found.errors[error.kind].append(str(error)))
+        found.warnings["pictures that have no label file and count as background"].append(str(picture))
+    except DusknetError as error:
+        found.errors["unreadable label files"].append(str(error))
+    return np.zeros((0, 5), np.float32)
 
 
 def label_paths(picture: Path) -> Iterator[Path]:

@@ -19,6 +19,8 @@ from dusknet.layers.parameters import ParameterSpec
 Size = tuple[int, int]
 """Width and height."""
 
+_MOST_LAYERS, _MOST_PARAMETERS = 10_000, 2**31
+
 
 class Architecture:
     """Holds no weights, so one set of them serves every size and mode."""
@@ -27,6 +29,8 @@ class Architecture:
         self.path = path
         self.net_section, *self.sections = read_cfg(path)
         header = self.net_section.header
+        if len(self.sections) > _MOST_LAYERS:
+            raise self.sections[_MOST_LAYERS].header.error(f"a network may have {_MOST_LAYERS:,} layers; remove some")
         if self.net_section.kind not in (Net.kind, *Net.aliases):
             raise header.error(f"a cfg starts with [net], not with {header.text}")
         self.net = configure(Net, self.net_section, 0)
@@ -140,6 +144,10 @@ class Architecture:
             section, (height, width) = self.sections[net.index], net.input.shape[2:]
             remedy = self._sizes_near(width, height)
             raise section.header.error(f"[{section.kind}] {error}{remedy}") from None
+        if (count := sum(spec.size for spec in net.parameters.values())) > _MOST_PARAMETERS:
+            largest = max(net.parameters.values(), key=lambda spec: spec.size)
+            problem = f"the network has {count:,} parameters, and may have {_MOST_PARAMETERS:,}; shrink this layer"
+            raise self.sections[largest.layer].header.error(problem)
         return net
 
     def _builder(self, shape: Shape, training: Container[int] = (), steps: int = 1, stateful: bool = False) -> Builder:

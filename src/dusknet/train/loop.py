@@ -14,6 +14,7 @@ with needing("train"):
     import torch
 
 from dusknet.data.datasets import DataFile
+from dusknet.data.survey import Survey
 from dusknet.engines.base import NotFiniteError
 from dusknet.engines.native.target import default_threads
 from dusknet.engines.torch.engine import usable_device
@@ -97,18 +98,19 @@ class Training:
         self.standing = self._start(seed)
 
     def _task(self, files: DataFile) -> Task:
-        architecture, classes = self.architecture, self.architecture.classes
-        names, scored = files.names(classes), self._options.validate and "valid" in files.options
-        rest = (self._options.exif, self._threads)
-        if architecture.heads:
-            train, valid = files.boxed("train", classes), files.boxed("valid", classes) if scored else []
-            detector = DetectorTask(architecture, names, train, valid, *rest)
-            detector.iou = self._options.iou
-            return detector
-        if architecture.build().outputs[-1].size != classes:
+        architecture, options = self.architecture, self._options
+        if not architecture.heads and architecture.build().outputs[-1].size != architecture.classes:
             raise DusknetError(f"{architecture.path}: it gives a map; a classifier needs [avgpool] or [connected]")
-        pictures, others = files.classed("train", names), files.classed("valid", names) if scored else []
-        return ClassifierTask(architecture, names, pictures, others, *rest)
+        keys = ["train", "valid"] if options.validate and "valid" in files.options else ["train"]
+        survey, rest = Survey(files, architecture, keys, self._threads), (options.exif, self._threads)
+        survey.settle()
+        if not architecture.heads:
+            return ClassifierTask(
+                architecture, survey.names, survey.classed["train"], survey.classed.get("valid", []), *rest
+            )
+        detector = DetectorTask(architecture, survey.names, survey.boxed["train"], survey.boxed.get("valid", []), *rest)
+        detector.iou = options.iou
+        return detector
 
     def _start(self, seed: int) -> Standing:
         options, last, earlier = self._options, self.backup.last, self.backup.earlier_weights()

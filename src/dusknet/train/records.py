@@ -1,23 +1,20 @@
 """What a run leaves for people to read: its metrics, their chart, and a picture of one batch."""
 
 import csv
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from dusknet.errors import naming
 from dusknet.evaluate.plots import plot
 from dusknet.formats.files import replacing
+from dusknet.graph.ops import Array
 from dusknet.train.tasks import Batch
-from dusknet.vision.boxes import corners
-from dusknet.vision.drawing import colour_of, draw_boxes
-from dusknet.vision.pictures import to_pillow
+from dusknet.vision.sheet import contact_sheet
 
-_SHOWN, _SIDE = 16, 384
+_SHOWN = 16
 
 
 class Progress(NamedTuple):
@@ -70,16 +67,14 @@ class Metrics:
 def draw_batch(batches: Sequence[Batch], names: Sequence[str], path: Path) -> None:
     """The pictures as the network gets them, with their truth."""
     samples = [pair for batch in batches for pair in zip(batch.x.numpy(), batch.truth.numpy(), strict=True)][:_SHOWN]
-    _, height, width = samples[0][0].shape
-    cell, across = (_SIDE, max(1, _SIDE * height // width)), math.ceil(math.sqrt(len(samples)))
-    sheet = Image.new("RGB", ((cell[0] + 4) * across, (cell[1] + 4) * math.ceil(len(samples) / across)), "white")
-    for index, (pixels, truth) in enumerate(samples):
-        image = to_pillow(pixels.transpose(1, 2, 0)).convert("RGB").resize(cell)
-        rows = truth[truth[:, 0] > 0] if truth.ndim == 2 else np.array([[0.5, 0.5, 1, 1, truth.argmax()]])
-        class_ids = rows[:, 4].astype(int)
-        draw_boxes(
-            image, corners(rows[:, :4]) * (cell * 2), [colour_of(i) for i in class_ids], [names[i] for i in class_ids]
+
+    def labels(truth: Array) -> Array:
+        return (
+            np.roll(truth[truth[:, 0] > 0, :5], 1, 1)
+            if truth.ndim == 2
+            else np.array([[truth.argmax(), 0.5, 0.5, 1, 1]])
         )
-        sheet.paste(image, (index % across * (cell[0] + 4) + 2, index // across * (cell[1] + 4) + 2))
+
+    sheet = contact_sheet([(pixels.transpose(1, 2, 0), labels(truth)) for pixels, truth in samples], names)
     with replacing(path) as draft:
         sheet.save(draft, quality=90)

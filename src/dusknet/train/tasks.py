@@ -12,10 +12,8 @@ from dusknet.data.datasets import Boxed, Classed
 from dusknet.graph.ops import Array
 from dusknet.layers.architecture import Architecture
 from dusknet.model import Model
-from dusknet.streaming import ahead
 from dusknet.train.augment import Library, Random
 from dusknet.vision.fit import Size
-from dusknet.vision.pictures import picture_size
 
 Sample = TypeVar("Sample", Boxed, Classed)
 
@@ -69,8 +67,6 @@ class PictureTask(Task, Generic[Sample]):
         channels, height, width = architecture.input_shape()
         self.size, self.library = (width, height), Library(channels, exif)
         self._threads = ThreadPoolExecutor(threads, "dusknet-augment")
-        for _ in ahead(picture_size, (sample.path for sample in (*train, *valid)), threads):
-            pass  # a file that is no picture is found now, and not hours from now
 
     def size_at(self, seed: int, iteration: int) -> Size:
         return self.size

@@ -53,6 +53,15 @@ def picture_size(path: Path, exif: bool = True) -> tuple[int, int]:
         return (image.height, image.width) if turned else image.size
 
 
+def decode_and_tell_if_turned(path: Path) -> bool:
+    """Whether the file has an EXIF turn or flip. It raises as `read_picture` would, at a fraction of the cost."""
+    with _reading(path), Image.open(path, formats=list(FORMATS)) as image:
+        turned = image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+        image.draft(None, (1, 1))
+        _pixels(image, alpha=False)
+        return turned
+
+
 @contextmanager
 def _reading(name: object) -> Iterator[None]:
     try:

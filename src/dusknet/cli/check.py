@@ -1,0 +1,82 @@
+"""Report everything that is wrong or doubtful in a dataset."""
+
+import functools
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dusknet.cli import options
+from dusknet.cli.terminal import counted, say, show_table, with_progress
+
+if TYPE_CHECKING:
+    from dusknet.data.survey import Survey
+
+_EXAMPLES, _SHOWN = 3, 16
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="a .data file")
+    add("--cfg", type=Path, help="also check the data against this network")
+    add("--names", type=Path, help="a .names file (default: the one that DATA names)")
+    add(
+        "--sheet",
+        type=Path,
+        default=Path("check.jpg"),
+        metavar="FILE",
+        help="for some pictures with their labels (default: check.jpg)",
+    )
+    options.add_encoding(parser)
+    options.add_exif(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from dusknet.cli.outputs import is_annotated, refuse_to_replace
+    from dusknet.data.datasets import DataFile
+    from dusknet.data.survey import Survey
+    from dusknet.engines.native.target import default_threads
+    from dusknet.layers.architecture import Architecture
+
+    refuse_to_replace(arguments.sheet, lambda _: is_annotated(arguments.sheet))
+    data = DataFile(arguments.data, arguments.encoding, arguments.names)
+    architecture = Architecture(arguments.cfg) if arguments.cfg else None
+    if architecture:
+        architecture.build()
+    keys = [key for key in ("train", "valid") if key in data.options] or ["train"]
+    survey = Survey(
+        data, architecture, keys, default_threads(), functools.partial(with_progress, description="Reading")
+    )
+
+    show_table(["class", *(f">{key}" for key in keys)], zip(survey.names, *map(survey.counts, keys), strict=True))
+    for key, samples in (survey.boxed | survey.classed).items():
+        say(f"{key}: {counted(len(samples), 'picture')}")
+    for level, kinds in (("warning", survey.warnings), ("error", survey.errors)):
+        for kind, examples in kinds.items():
+            say(f"{level}: {kind}: {len(examples)}")
+            for example in list(dict.fromkeys(examples))[:_EXAMPLES]:
+                say(f"  {example}")
+    if not survey.errors:
+        say("No errors.")
+    _draw_sheet(survey, keys[0], arguments.sheet, arguments.exif)
+    return 1 if survey.errors else 0
+
+
+def _draw_sheet(survey: "Survey", key: str, path: Path, exif: bool) -> None:
+    import numpy as np
+
+    from dusknet.cli.outputs import save_picture
+    from dusknet.data.datasets import Boxed
+    from dusknet.vision.pictures import read_picture
+    from dusknet.vision.sheet import contact_sheet
+
+    samples = [sample for sample in (survey.boxed | survey.classed)[key] if sample.path not in survey.unreadable]
+    cells = [
+        (
+            read_picture(s.path, exif=exif),
+            s.labels if isinstance(s, Boxed) else np.array([[s.class_id, 0.5, 0.5, 1, 1]]),
+        )
+        for s in samples[:: max(1, len(samples) // _SHOWN)][:_SHOWN]
+    ]
+    if cells:
+        save_picture(contact_sheet(cells, survey.names), path)
+        say(f"Some pictures with their labels: {path}")

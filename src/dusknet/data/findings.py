@@ -1,0 +1,21 @@
+"""What is wrong or doubtful in a dataset, gathered by kind."""
+
+from collections import defaultdict
+
+from dusknet.errors import DusknetError, warn
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.errors: dict[str, list[str]] = defaultdict(list)
+        """Whole messages, under the kind of fault."""
+        self.warnings: dict[str, list[str]] = defaultdict(list)
+        """Examples, under what is doubtful about them."""
+
+    def settle(self) -> None:
+        """Raises the first error, or else gives a warning for each kind."""
+        if messages := [message for kind in self.errors.values() for message in kind]:
+            more = f" (and {len(messages) - 1} more; run dusknet check)" if len(messages) > 1 else ""
+            raise DusknetError(messages[0] + more)
+        for kind, examples in self.warnings.items():
+            warn(f"{kind}: {len(examples)}, such as {examples[0]}")

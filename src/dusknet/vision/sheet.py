@@ -1,0 +1,27 @@
+"""Several pictures with their labels, on one sheet."""
+
+import math
+from collections.abc import Sequence
+
+from PIL import Image, ImageOps
+
+from dusknet.graph.ops import Array
+from dusknet.vision.boxes import corners
+from dusknet.vision.drawing import colour_of, draw_boxes
+from dusknet.vision.pictures import Pixels, to_pillow
+
+_SIDE, _GAP = 384, 4
+
+
+def contact_sheet(samples: Sequence[tuple[Pixels, Array]], names: Sequence[str]) -> Image.Image:
+    """Labels are rows of class, centre x, centre y, width and height."""
+    cells = [ImageOps.contain(to_pillow(pixels).convert("RGB"), (_SIDE, _SIDE)) for pixels, _ in samples]
+    width, height = (max(sides) + _GAP for sides in zip(*(cell.size for cell in cells), strict=True))
+    across = math.ceil(math.sqrt(len(cells)))
+    sheet = Image.new("RGB", (width * across, height * math.ceil(len(cells) / across)), "white")
+    for index, (cell, (_, labels)) in enumerate(zip(cells, samples, strict=True)):
+        class_ids = labels[:, 0].astype(int)
+        boxes = corners(labels[:, 1:]) * (cell.size * 2)
+        draw_boxes(cell, boxes, [colour_of(i) for i in class_ids], [names[i] for i in class_ids])
+        sheet.paste(cell, (index % across * width + _GAP // 2, index // across * height + _GAP // 2))
+    return sheet
