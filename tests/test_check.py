@@ -1,6 +1,7 @@
 """dusknet check, and the same checks before training."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from PIL import Image
@@ -72,3 +73,10 @@ def test_training_finds_half_a_jpeg_before_it_starts(capsys):
     assert cli.run("train obj.data --cfg net.cfg".split()) == 1
     assert "f.jpg: cannot read it" in capsys.readouterr().err
     assert not Path("backup").exists()
+
+
+def test_a_failure_to_score_does_not_cost_the_training(monkeypatch):
+    monkeypatch.setattr("dusknet.train.detector.score_detector", Mock(side_effect=MemoryError))
+    with pytest.raises(MemoryError):
+        cli.run("train obj.data --cfg net.cfg".split())
+    assert Path("backup/net_last.weights").exists()

@@ -74,6 +74,7 @@ def test_names_must_be_as_many_as_the_classes(tmp_path):
     ("body", "message"),
     [
         ("[conv] filters=255 [yolo] num=3 classes=2", r":9: .*classes=2 needs filters=21 .* not 255"),
+        ("[conv] filters=85 [yolo] classes=2 " * 2, r":8: .*needs filters=7 .*; line 10 needs filters=7 too, not 85"),
         ("[conv] filters=7 [yolo] classes=2 mask=1", r":9: .*mask names anchor 1, but num=1"),
         ("[conv] filters=7 [yolo] classes=2 anchors=3", r":9: .*needs 2 anchor values, not 1"),
         ("[conv] activation=leeky", r":6: activation=leeky: .*did you mean leaky"),

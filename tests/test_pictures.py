@@ -77,6 +77,21 @@ def test_grey_palette_sixteen_bit_and_cmyk():
     assert_close(read_picture(encoded(red.convert("CMYK"), "JPEG")).astype(int), np.asarray(red), 0.02)
 
 
+def test_progressive_jpeg_and_a_gif_that_is_named_jpg(tmp_path):
+    image = Image.fromarray(photo())
+    assert (read_picture(encoded(image, "JPEG", progressive=True)) == read_picture(encoded(image, "JPEG"))).all()
+    (tmp_path / "a.jpg").write_bytes(encoded(image.quantize(), "GIF"))
+    assert (read_picture(tmp_path / "a.jpg") == np.asarray(image.quantize().convert("RGB"))).all()
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
+def test_networks_of_one_three_and_four_channels(tmp_path, mode):
+    image = Image.fromarray(np.dstack([photo(9, 7), photo(9, 7, seed=1)[..., :1]]))
+    model = dusknet.load(*write_model(tmp_path, "[avgpool]", channels=len(mode)))
+    expected = np.atleast_3d(image.convert(mode)).mean((0, 1)) / 255
+    assert_close(model.probabilities(encoded(image)), expected)
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_pictures_are_turned_upright(orientation):
     upright, tags = photo(), Image.Exif()

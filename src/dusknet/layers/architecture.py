@@ -139,7 +139,8 @@ class Architecture:
         except OptionError as error:
             section = self.sections[net.index]
             line = section.options.get(error.key or "", section.header)
-            raise line.error(f"[{section.kind}] {error}") from None
+            others = self._misfit_heads_after(net.index) if error.key == "classes" else ""
+            raise line.error(f"[{section.kind}] {error}{others}") from None
         except ShapeError as error:
             section, (height, width) = self.sections[net.index], net.input.shape[2:]
             remedy = self._sizes_near(width, height)
@@ -160,6 +161,15 @@ class Architecture:
             stateful=stateful,
             time_steps=self.net.time_steps,
         )
+
+    def _misfit_heads_after(self, index: int) -> str:
+        """One wrong count of filters seldom comes alone."""
+        advice = ""
+        for later, head in self.heads.items():
+            needed, line = head.input_width(head.classes), self.sections[later - 1].options.get("filters")
+            if later > index and line and getattr(self.layers[later - 1], "filters", needed) != needed:
+                advice += f"; line {line.number} needs filters={needed} too, not {line.text}"
+        return advice
 
     def _sizes_near(self, width: int, height: int) -> str:
         """Advice: the round sizes on either side that work, at the finest multiple that has any."""

@@ -30,17 +30,20 @@ class DetectorTask(PictureTask[Boxed]):
         last = max(self.architecture.heads)
         return {key: self.architecture.setting(last, key) for key in ("jitter", "resize", "random", "max")}
 
+    @property
+    def largest_scale(self) -> float:
+        """0 without `random`."""
+        return 1.4 if self._head["random"] == 1 else self._head["random"]
+
     def score(self, model: Model) -> float:
         return float(score_detector(model, self.valid, self.iou).report()[f"map{round(100 * self.iou)}"])
 
     def size_at(self, seed: int, iteration: int) -> Size:
         """Under `random`, a new size every ten iterations; at the end the cfg's own, for batch norm to settle on."""
-        most = self._head["random"]
+        most = self.largest_scale
         if not most or iteration > self.setting("max_batches") - _SETTLING:
             return self.size
-        factor = scaling(
-            np.random.default_rng([seed, 2, (iteration - 1) // _RESIZE_PERIOD]), 1.4 if most == 1 else most
-        )
+        factor = scaling(np.random.default_rng([seed, 2, (iteration - 1) // _RESIZE_PERIOD]), most)
         step = max(1, self.setting("resize_step"))
         while step <= max(self.size):
             size = (

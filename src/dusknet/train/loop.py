@@ -110,6 +110,8 @@ class Training:
             )
         detector = DetectorTask(architecture, survey.names, survey.boxed["train"], survey.boxed.get("valid", []), *rest)
         detector.iou = options.iou
+        if (most := detector.largest_scale) > 1:
+            self.notes.append(f"With random, sides grow up to {most:g} times; if memory runs out, raise subdivisions")
         return detector
 
     def _start(self, seed: int) -> Standing:
@@ -175,7 +177,12 @@ class Training:
             before = self.standing.average_loss
             average = loss if before is None else 0.9 * before + 0.1 * loss
             self.standing = self.standing._replace(iteration=iteration, average_loss=average)
-            progress = Progress(iteration, loss, average, rate, time.perf_counter() - start, self._validate())
+            progress = Progress(iteration, loss, average, rate, time.perf_counter() - start)
+            try:
+                progress = progress._replace(score=self._validate())
+            except Exception:
+                self._save(metrics, stopping=True)  # a failure to score must not cost the training
+                raise
             metrics.append(progress)
             stopping = self._stopping
             self._save(metrics, stopping)
