@@ -79,5 +79,5 @@ def test_the_hashes_are_those_of_the_authors_files():
 
 def test_the_embedded_model_finds_the_shipped_pictures_codes():
     assert zoo.fetch("codes").weights.stat().st_size < 1_500_000
-    found = dusknet.load("codes").detect(ROOT / "examples" / "codes" / "parcel.jpg")
+    found = dusknet.load("codes").detect(ROOT / "examples" / "codes" / "parcel.jpg", threshold=0.5)
     assert sorted(found.labels) == ["QR code", "QR code", "barcode", "barcode"]
