@@ -1,20 +1,17 @@
 """Detection in many pictures at once, with results in order."""
 
 import itertools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
+from dusknet.ahead import ahead
 from dusknet.errors import DusknetError
 from dusknet.vision.detections import Detections
 from dusknet.vision.pictures import Picture, Pixels
 from dusknet.vision.sources import Moment, Sources, Video, each_source
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Frame(NamedTuple):
@@ -75,27 +72,3 @@ def _items(sources: Sources) -> Iterator["Picture | Moment | DusknetError"]:
             yield from moments(source)
         except DusknetError as error:
             yield error
-
-
-def ahead(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int, start_thread: Callable[[], None] | None = None
-) -> Iterator[Result]:
-    """Like `map`, with threads that work a few items ahead."""
-    items = iter(items)
-    first = list(itertools.islice(items, 2))
-    if len(first) < 2:
-        yield from map(work, first)
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    executor = ThreadPoolExecutor(threads, "dusknet-stream", start_thread)
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in itertools.chain(first, items):
-            pending.append(executor.submit(work, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        executor.shutdown(cancel_futures=True)

@@ -13,6 +13,7 @@ with needing("train"):
     import safetensors  # noqa: F401
     import torch
 
+from dusknet.ahead import ahead
 from dusknet.data.datasets import DataFile
 from dusknet.data.survey import Survey
 from dusknet.engines.base import NotFiniteError
@@ -23,7 +24,6 @@ from dusknet.layers.architecture import Architecture
 from dusknet.layers.parameters import Parameters, unpack
 from dusknet.model import Model, Settings
 from dusknet.nn import Network
-from dusknet.streaming import ahead
 from dusknet.train.backup import Backup, Standing, restore
 from dusknet.train.characters import CharacterTask
 from dusknet.train.classifier import ClassifierTask

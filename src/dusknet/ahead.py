@@ -1,0 +1,33 @@
+"""Work on the next few items while the caller uses this one."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def ahead(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, start_thread: Callable[[], None] | None = None
+) -> Iterator[Result]:
+    """Like `map`, with threads that work a few items ahead."""
+    items = iter(items)
+    first = list(itertools.islice(items, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    executor = ThreadPoolExecutor(threads, "dusknet-stream", start_thread)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in itertools.chain(first, items):
+            pending.append(executor.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        executor.shutdown(cancel_futures=True)
