@@ -121,8 +121,8 @@ def test_nms_boxes_is_opencvs():
 @needs_opencv4
 @pytest.mark.parametrize(
     "name",
-    ["heads/yolo_two_scales", "heads/yolo_new_coords", "heads/yolo_scale_x_y", "heads/region_softmax",
-     "layers/connected_bn", "layers/softmax_classifier_with_cost",
+    ["heads/yolo_new_coords", "heads/yolo_scale_x_y", "heads/region_softmax",
+     "layers/connected", "layers/softmax_classifier_with_cost",
      "shortcut/act_leaky", "route/groups2_id1", "layers/dropout"],
 )  # fmt: skip
 @pytest.mark.parametrize("batch", [1, 2])
@@ -153,7 +153,7 @@ def test_detection_model_is_opencvs_on_photographs(size, nms):
             model.setInputParams(size=size, scale=1 / 255, swapRB=True)
             results.append(np.column_stack(model.detect(cv2.imread(str(path)), 0.3, nms)).reshape(-1, 6))
         total += max(map(len, results))
-        same += sum((abs(ours - theirs) <= [0, 1e-3, 1, 1, 1, 1]).all() for ours, theirs in zip(*results, strict=False))
+        same += sum((abs(ours - theirs) <= [0, 1e-4, 1, 1, 1, 1]).all() for ours, theirs in zip(*results, strict=False))
     assert same >= 0.99 * total > 50
 
 

@@ -25,7 +25,7 @@ QUICK = {"alexnet", "enet-coco", "gru", "resnet50", "yolov2-tiny", "yolov3-tiny-
 def test_boxes_are_the_c_programs(name):
     expected = json.loads((COCO / "expected" / f"{name}.json").read_text())["boxes"]
     matched = wanted = found = 0
-    for source, _, detections in real_model(name).stream(COCO / "images" / file for file in expected):
+    for source, _, detections, _ in real_model(name).stream(COCO / "images" / file for file in expected):
         got = np.column_stack([detections.class_id, detections.confidence, detections.relative])
         rows = np.reshape(expected[source.name], (-1, 1, 6))
         matched += (np.abs(rows - got).max(2) <= 2e-3).any(1).sum()

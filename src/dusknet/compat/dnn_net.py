@@ -28,6 +28,8 @@ _STEMS = {
 }
 _CUDA_TARGETS = (6, 7)
 _KEPT_SIZES = 4
+_EPSILON_SHIFT = 1e-6 - 1e-5
+"""OpenCV's batch norm adds a tenth of what Darknet's does to each variance."""
 
 
 def _layer_names(architecture: Architecture) -> dict[str, int | None]:
@@ -53,7 +55,10 @@ class Net:
         self.architecture = Architecture(cfg)
         if weights is None:
             raise DusknetError(f"{cfg}: a model needs its weights too; give the .weights file")
-        self._parameters = unpack(self.architecture.specs_at(None), read_weights(weights))
+        stored = unpack(self.architecture.specs_at(None), read_weights(weights))
+        self._parameters = stored | {
+            name: x + _EPSILON_SHIFT for name, x in stored.items() if name.endswith(".variance")
+        }
         self._names, self._heads = _layer_names(self.architecture), self.architecture.heads
         self._models: dict[Settings, Model] = {}
         self._device, self._seconds = "cpu", 0.0
