@@ -48,7 +48,7 @@ def adapters(cfg, weights, folder):
         net.setInput(dnn.blobFromImage(bgr, 1 / 255, model.size, swapRB=True))
         return net.forward(net.getUnconnectedOutLayersNames())
 
-    assert len(through_darknet()) == len(model.detect(rgb, THRESHOLD))
+    assert abs(float(through_darknet()[-1][1]) - 100 * model.detect(rgb, THRESHOLD).confidence[0]) < 0.01
     assert np.array_equal(ours.detect(bgr, THRESHOLD, NMS)[0], theirs.detect(bgr, THRESHOLD, NMS)[0])
     return take_turns(
         {

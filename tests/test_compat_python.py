@@ -12,7 +12,7 @@ from PIL import Image
 import dusknet
 from dusknet.compat import darknet, dnn
 
-from support import SHARED, Case, assert_close, needs_shared, noise, photo, write_detector
+from support import SHARED, Case, architecture, assert_close, needs_shared, noise, photo, write_detector, write_model
 
 needs_opencv4 = pytest.mark.skipif(not cv2.__version__.startswith("4."), reason="needs OpenCV 4 to compare with")
 
@@ -122,19 +122,21 @@ def test_nms_boxes_is_opencvs():
 @pytest.mark.parametrize(
     "name",
     ["heads/yolo_new_coords", "heads/yolo_scale_x_y", "heads/region_softmax",
-     "layers/connected", "layers/softmax_classifier_with_cost",
+     "[conv] activation=leaky [connected] output=5 activation=linear",
+     "layers/softmax_classifier_with_cost",
      "shortcut/act_leaky", "route/groups2_id1", "layers/dropout"],
 )  # fmt: skip
 @pytest.mark.parametrize("batch", [1, 2])
-def test_nets_are_opencvs(name, batch):
-    case, results = Case(name), []
-    nets = [module.readNet(str(case.weights), str(case.cfg)) for module in (dnn, cv2.dnn)]
+def test_nets_are_opencvs(name, batch, tmp_path):
+    cfg, weights = write_model(tmp_path, name) if name[0] == "[" else (Case(name).cfg, Case(name).weights)
+    x, results = noise(batch, *architecture(cfg).input_shape()), []
+    nets = [module.readNet(str(weights), str(cfg)) for module in (dnn, cv2.dnn)]
     assert nets[0].getLayerNames() == nets[1].getLayerNames()
     assert nets[0].getUnconnectedOutLayers().tolist() == nets[1].getUnconnectedOutLayers().tolist()
     for net in nets:
         net.setPreferableBackend(dnn.DNN_BACKEND_OPENCV)
         net.setPreferableTarget(dnn.DNN_TARGET_CPU)
-        net.setInput(case.input[:batch])
+        net.setInput(x)
         results.append([*net.forward(net.getUnconnectedOutLayersNames()), net.forward()])
     for got, expected in zip(*results, strict=True):
         assert_close(got, expected)
