@@ -122,7 +122,7 @@ def test_nms_boxes_is_opencvs():
 @pytest.mark.parametrize(
     "name",
     ["heads/yolo_new_coords", "heads/yolo_scale_x_y", "heads/region_softmax",
-     "[conv] activation=leaky [connected] output=5 activation=linear",
+     "[convolutional] filters=2 size=1 activation=leaky [connected] output=5 activation=linear",
      "layers/softmax_classifier_with_cost",
      "shortcut/act_leaky", "route/groups2_id1", "layers/dropout"],
 )  # fmt: skip

@@ -8,6 +8,7 @@ import numpy as np
 
 from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.resizer import Resizer
+from dusknet.engines.native.target import default_threads
 from dusknet.graph.ops import Array
 from dusknet.vision.fit import Fit
 from dusknet.vision.pictures import Pixels
@@ -16,7 +17,7 @@ from dusknet.vision.pictures import Pixels
 @functools.cache
 def resizer() -> Resizer:
     """For resizing that belongs to no model."""
-    return Resizer(NativeEngine({}, 1))
+    return Resizer(NativeEngine({}, default_threads()))
 
 
 class IMAGE:
