@@ -1,6 +1,7 @@
 """Times each of the five core layers alone, beside PyTorch eager in the better of its two memory layouts.
 
 dusknet's time is that of the layer's own kernels, between maps in the engine's layout, as inside a network.
+It includes one call from Python, which a network pays once and not for each layer.
 "Copy" is a plain copy, by PyTorch, of as many bytes as the layer must read and write.
 
 python benchmarks/core_layers.py
@@ -68,19 +69,20 @@ def race(section, eager, maps, channels, side, folder):
     own = [index for index, stage in enumerate(program.schedule.stages) if is_own(stage.steps[0])]
     arguments = [x, *model.forward(x, layers)]
 
-    def own_kernels():
+    def own_kernels(stages):
         with model._native.turn(program) as (workspace, pool):
             workspace.start(arguments)
-            return seconds_for(lambda: workspace.run_stages(pool, own[0], own[-1] + 1)) if own else 0
+            return seconds_for(lambda: workspace.run_stages(pool, own[0], own[0] + stages)) if own else 0
 
     runs = {
-        "dusknet": own_kernels,
+        "dusknet": lambda: own_kernels(len(own) and own[-1] + 1 - own[0]),
+        "call": lambda: own_kernels(0),
         "planar": lambda: seconds_for(lambda: eager(*sources, weights)),
         "last": lambda: seconds_for(lambda: eager(*last, weights)),
         "copy": lambda: seconds_for(lambda: copy.copy_(origin)),
     }
     times = take_turns(runs, rounds=3, seconds=0.15, measure=lambda run: run())
-    return times["dusknet"], min(times["planar"], times["last"]), times["copy"]
+    return times["dusknet"], times["call"], min(times["planar"], times["last"]), times["copy"]
 
 
 def main():
@@ -89,11 +91,11 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for name, layer in LAYERS.items():
             for channels, side in SIZES.values():
-                ours, eager, copy = race(*layer, channels, side, Path(folder))
+                ours, call, eager, copy = race(*layer, channels, side, Path(folder))
                 ratio = f"{eager / ours:.1f}x" if ours else "no work"
-                rows.append([f"{name}, {side}x{side}x{channels}", ms(ours), ms(eager), ms(copy), ratio])
+                rows.append([f"{name}, {side}x{side}x{channels}", ms(ours), ms(call), ms(eager), ms(copy), ratio])
     print(f"{machine(THREADS)}; milliseconds\n")
-    print_table(["Layer", "dusknet", "PyTorch", "Copy", "Against PyTorch"], rows)
+    print_table(["Layer", "dusknet", "Of that, the call", "PyTorch", "Copy", "Against PyTorch"], rows)
 
 
 if __name__ == "__main__":
