@@ -197,3 +197,14 @@ def test_to_supervision(files):
     assert (converted.xyxy == found.xyxy).all()
     assert converted["class_name"].tolist() == found.labels
     assert len(found[:0].to_supervision()) == 0
+
+
+def test_a_tree_model_detects_at_the_default_hier_threshold_only():
+    case = Case("heads/region_tree")
+    network, image = darknet.load_net(case.cfg, case.weights), darknet.make_image(20, 12, 3)
+    pixels = photo(20, 12)
+    darknet.copy_image_from_bytes(image, pixels.tobytes())
+    found = darknet.detect_image(network, network.model.names, image, thresh=0.1, nms=0)
+    assert len(found) == len(network.model.detect(pixels, 0.1, nms=0)) > 0
+    with pytest.raises(dusknet.DusknetError, match="hier"):
+        darknet.detect_image(network, network.model.names, image, hier_thresh=0.7)

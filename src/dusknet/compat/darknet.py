@@ -248,9 +248,8 @@ def decode_detection(detections: Sequence[Found]) -> list[Found]:
 
 
 def _detect(net: Network, names: Sequence[Any], image: IMAGE, thresh: float, hier: float, nms: float) -> list[Found]:
-    check_tree_threshold(net.model, hier)
     predict_image(net, image)
-    boxes = get_network_boxes(net, image.w, image.h, thresh, 0, None, 0, None)
+    boxes = get_network_boxes(net, image.w, image.h, thresh, hier, None, 0, None)
     if nms:
         do_nms_sort(boxes, len(boxes), len(names), nms)
     return remove_negatives(boxes, names, len(boxes))
