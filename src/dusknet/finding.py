@@ -36,7 +36,7 @@ class Candidates(NamedTuple):
 
     def suppressed(self, nms: float, exponent: float | None = None) -> "Candidates":
         """The survivors, best first. A limit of 0 keeps all."""
-        return self.where(suppress(*self, nms or np.inf, exponent))
+        return self.where(suppress(*self, nms, exponent) if nms else np.lexsort((self.classes, -self.scores)))
 
 
 class Heads:

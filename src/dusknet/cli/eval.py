@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> None:
 def _detector(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
     from dusknet.evaluate.detector import score_detector
 
-    classes, report = len(model.names), {}
+    classes = len(model.names)
     if arguments.coco or arguments.annotations:
         from dusknet.evaluate import coco
     if arguments.plots:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dusknet.compat.devices import engine_for, gpu_or_cpu
 from dusknet.compat.hierarchy import check_tree_threshold
 from dusknet.compat.image import IMAGE
 from dusknet.data.datasets import DataFile
@@ -77,8 +78,7 @@ class Boxes:
 
 class Network:
     def __init__(self, cfg: Text, weights: Text) -> None:
-        engine: Any = "native" if _device == "cpu" else "torch"
-        self.model = load(_path(cfg), _path(weights), engine=engine, device=_device, exif=False)
+        self.model = load(_path(cfg), _path(weights), engine=engine_for(_device), device=_device, exif=False)
         self.last = threading.local()  # each thread's latest outputs
 
 
@@ -89,7 +89,6 @@ def _path(text: Text) -> Path:
 def set_gpu(index: int) -> None:
     """Networks loaded from now on use that GPU, if PyTorch is installed and sees it. Otherwise the CPU serves."""
     global _device
-    from dusknet.compat.devices import gpu_or_cpu
 
     _device = gpu_or_cpu(index)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dusknet.compat.devices import gpu_or_cpu
+from dusknet.compat.devices import engine_for, gpu_or_cpu
 from dusknet.errors import DusknetError, suggestion
 from dusknet.formats.weights import read_weights
 from dusknet.graph.ops import Array
@@ -129,7 +129,7 @@ class Net:
         if self._input is None:
             raise DusknetError("call setInput before forward")
         size = (self._input.shape[3], self._input.shape[2])
-        settings = Settings(size, engine="native" if self._device == "cpu" else "torch", device=self._device)
+        settings = Settings(size, engine=engine_for(self._device), device=self._device)
         if settings not in self._models:
             self.architecture.specs_at(size)
             model = Model(self.architecture, self._parameters, class_names(None, self.architecture.classes), settings)

@@ -1,5 +1,6 @@
 """Darknet's own protocol for scoring a detector, as `detector map` applies it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -65,7 +66,7 @@ class DetectorScores:
     def __init__(self, names: Sequence[str], iou: float = 0.5, threshold: float = 0.25) -> None:
         self.names, self.iou, self.threshold = names, iou, threshold
         self.pictures = 0
-        self.confused: dict[tuple[int, int], int] = {}
+        self.confused: Counter[tuple[int, int]] = Counter()
         """Counts by true and detected class at the threshold. The last index stands for nothing."""
         self._truths = np.zeros(len(names), int)
         self._rows: list[Array] = [np.zeros((0, 5), np.float32)]
@@ -85,7 +86,7 @@ class DetectorScores:
         hits, _, truth = self._match(ious[listed])
         pairs = zip(np.where(hits, np.append(true_class, 0)[truth], nothing), found.class_id[listed], strict=True)
         for true, detected in (*pairs, *((missed, nothing) for missed in np.delete(true_class, truth[hits]))):
-            self.confused[int(true), int(detected)] = self.confused.get((true, detected), 0) + 1
+            self.confused[int(true), int(detected)] += 1
 
     def _match(self, ious: Array) -> tuple[Array, Array, Array]:
         ious = np.pad(ious, ((0, 0), (0, 1)))  # so that a picture without truths has a column

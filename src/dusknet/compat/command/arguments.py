@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dusknet.compat.devices import engine_for, gpu_or_cpu
 from dusknet.errors import DusknetError, suggestion
 
 if TYPE_CHECKING:
@@ -57,7 +58,6 @@ class Arguments:
 
     def device(self) -> str | None:
         """None unless a flag asks for one."""
-        from dusknet.compat.devices import gpu_or_cpu
 
         gpus = self.get("gpus", str(self.get("i", "")))
         if self["nogpu"]:
@@ -72,7 +72,6 @@ class Arguments:
         from dusknet.model import load
 
         names, device = DataFile(Path(data)).names_file if data else None, self.device() or "cpu"
-        engine: Any = "native" if device == "cpu" else "torch"
-        model = load(Path(cfg), weights, names, letterbox=self["letter_box"], engine=engine, device=device)
+        model = load(Path(cfg), weights, names, letterbox=self["letter_box"], engine=engine_for(device), device=device)
         check_tree_threshold(model, self.get("hier", 0.5))
         return model
