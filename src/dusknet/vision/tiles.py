@@ -11,6 +11,7 @@ from dusknet.vision.boxes import corners, overlap
 from dusknet.vision.fit import Size
 
 _OVERLAP = 0.5
+_GROWTH = math.sqrt(2)
 _SHRINK = 1.25
 """A picture up to this many times a tile's size is seen well enough as a whole."""
 _CONTAINED, _PART = 0.8, 0.3
@@ -36,7 +37,7 @@ class Tile(NamedTuple):
 
 
 def tiles(picture: Size, network: Size) -> Iterator[Tile]:
-    """At the network's size, then twice that, and so on up to the whole picture.
+    """At the network's size, then at larger and larger ones, up to the whole picture.
 
     An object that every tile of one size cuts is larger than their overlap, so the next size sees it well.
     """
@@ -45,7 +46,7 @@ def tiles(picture: Size, network: Size) -> Iterator[Tile]:
         for top, bottom in _spans(picture[1], height):
             for left, right in _spans(picture[0], width):
                 yield Tile(left, top, right, bottom)
-        width, height = 2 * width, 2 * height
+        width, height = math.ceil(_GROWTH * width), math.ceil(_GROWTH * height)
     yield Tile(0, 0, *picture)
 
 
