@@ -84,7 +84,7 @@ def choose_at_random(monkeypatch, rng, direct):
     """Every candidate must be right, and not just the one that is cheapest on this machine."""
 
     def choose(*problem):
-        kernels = list(costs.candidates(*problem))
+        kernels = list(costs.candidates(*problem[:5]))
         return rng.choice([kernel for kernel in kernels if isinstance(kernel, Direct) == direct] or kernels)
 
     monkeypatch.setattr(costs, "choose", choose)

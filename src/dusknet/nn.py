@@ -90,7 +90,7 @@ class Network(torch.nn.Module):
 
     def arrays(self) -> parameters.Parameters:
         """A float32 copy of every parameter and statistic."""
-        tensors = (t.detach().to("cpu", torch.float32, copy=True).contiguous() for t in self._tensors())
+        tensors = (t.detach().to("cpu", torch.float32, copy=True).contiguous() for t in self.tensors())
         return {spec.name: tensor.numpy() for spec, tensor in zip(self.specs, tensors, strict=True)}
 
     def save(self, path: PathLike) -> None:
@@ -111,7 +111,7 @@ class Network(torch.nn.Module):
         if x.dim() == 2:
             x = x[..., None, None]
         steps = self.architecture.steps_for(x.shape[0], steps) if self.recurrent else 1
-        tensors = self._tensors()
+        tensors = self.tensors()
         key = self._lower(
             tuple(operator.index(side) for side in x.shape[1:]),
             None if layers is None else tuple(layers),
@@ -128,8 +128,8 @@ class Network(torch.nn.Module):
             state.update(zip(states, results[count:], strict=True))
         return results[:count]
 
-    def _tensors(self) -> list[torch.Tensor]:
-        """Looked up at each call, since callers such as torch.func may swap them."""
+    def tensors(self) -> list[torch.Tensor]:
+        """In the order of `specs`. Looked up at each call, since callers such as torch.func may swap them."""
         tensors = []
         for layer, path in self._paths:
             found: Any = self.layers[layer]

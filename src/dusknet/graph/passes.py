@@ -6,6 +6,7 @@ Whatever no output needs is thereby not in the graph, so dead ops need no pass.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
+from typing import NamedTuple
 
 from dusknet.graph import ops
 from dusknet.graph.activations import Activation
@@ -91,11 +92,54 @@ def for_inference(graph: Graph, parameters: Mapping[str, Array], keep: Container
     return expand_activations(fold_batch_norm(bind(graph, parameters)), keep)
 
 
+def flops_of(x: Tensor) -> int:
+    """The multiplications and additions that define a convolution or a matrix product, for one sample."""
+    if not (x.varies and isinstance(x.op, ops.Conv | ops.MatMul)):
+        return 0
+    depth = x.inputs[1].size if isinstance(x.op, ops.Conv) else x.inputs[0].shape[-1]
+    return 2 * depth * abs(math.prod(x.shape))
+
+
 def flops_by_layer(graph: Graph) -> Counter[int]:
-    """The multiplications and additions that define the convolutions and matrix products, for one sample."""
     flops = Counter[int]()
     for x in ancestry(graph):
-        if x.varies and isinstance(x.op, ops.Conv | ops.MatMul):
-            depth = x.inputs[1].size if isinstance(x.op, ops.Conv) else x.inputs[0].shape[-1]
-            flops[x.layer or 0] += 2 * depth * abs(math.prod(x.shape))
+        flops[x.layer or 0] += flops_of(x)
     return flops
+
+
+class Stretch(NamedTuple):
+    """Part of a graph, whose inputs and outputs have names."""
+
+    graph: Graph
+    reads: list[str]
+    gives: list[str]
+    chosen: bool
+
+
+def stretches(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Stretch], list[str]]:
+    """Cuts a graph into as few stretches as can be, of chosen ops and of others in turn. Also names its outputs."""
+    levels: dict[Tensor, int] = {}  # odd for the chosen
+    for x in ancestry(graph):
+        if x.inputs:
+            level = max(levels.get(source, 0) for source in x.inputs)
+            levels[x] = level + (level % 2 != choose(x))
+    crossing = {*graph, *(source for x in levels for source in x.inputs if levels.get(source) != levels[x])}
+
+    def name(x: Tensor) -> str:
+        return x.op.name if isinstance(x.op, ops.Input | ops.Parameter) else f"value{x.serial}"
+
+    def stretch(level: int) -> Stretch:
+        members, copies, reads = [x for x in levels if levels[x] == level], dict[Tensor, Tensor](), []
+        for x in members:
+            for source in x.inputs:
+                if isinstance(source.op, ops.Constant):
+                    copies[source] = source
+                elif source not in copies:
+                    copies[source] = Tensor(ops.Input(name(source)), shape=source.shape)
+                    reads.append(name(source))
+            copies[x] = Tensor(x.op, *(copies[source] for source in x.inputs), shape=x.shape)
+            copies[x].layer = x.layer
+        given = [x for x in members if x in crossing]
+        return Stretch([copies[x] for x in given], reads, list(map(name, given)), chosen=bool(level % 2))
+
+    return [stretch(level) for level in sorted(set(levels.values()))], list(map(name, graph))

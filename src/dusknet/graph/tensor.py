@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from dusknet.graph import ops
-from dusknet.graph.ops import BATCH, Array, Op, Shape, Window
+from dusknet.graph.ops import Array, Op, Shape, Window
 
 Operand: TypeAlias = "Tensor | float | Array"
 
@@ -23,7 +23,7 @@ _serials = itertools.count()
 class Tensor:
     """The result of one op. It has a shape but no value; tensors are equal only to themselves."""
 
-    __slots__ = ("inputs", "layer", "op", "serial", "shape")
+    __slots__ = ("inputs", "layer", "op", "serial", "shape", "varies")
     __array_ufunc__ = None  # makes `array * tensor` come here
 
     def __init__(self, op: Op, *inputs: Tensor, shape: Shape | None = None) -> None:
@@ -32,6 +32,8 @@ class Tensor:
         self.shape: Shape = op.shape(*(x.shape for x in inputs)) if shape is None else shape
         if abs(math.prod(self.shape)) > LARGEST:
             raise ops.ShapeError(f"{ops.describe(self.shape)} is past the limit of {LARGEST:,} values in one array")
+        self.varies: bool = isinstance(op, ops.Input) or any(x.varies for x in inputs)
+        """Whether it depends on an input, and not on parameters and constants alone."""
         self.serial = next(_serials)
         self.layer: int | None = None  # whose work it is, for profiles
 
@@ -46,11 +48,6 @@ class Tensor:
     def size(self) -> int:
         """Elements in one sample."""
         return math.prod(self.shape[1:])
-
-    @property
-    def varies(self) -> bool:
-        """Whether it depends on the input, and not on parameters and constants alone."""
-        return BATCH in self.shape
 
     def __add__(self, other: Operand) -> Tensor:
         return self if _is(other, 0) else apply("add", self, other)
@@ -67,7 +64,7 @@ class Tensor:
     def __truediv__(self, other: Operand) -> Tensor:
         return self if _is(other, 1) else apply("divide", self, other)
 
-    def __pow__(self, exponent: float) -> Tensor:
+    def __pow__(self, exponent: Operand) -> Tensor:
         return apply("power", self, exponent)
 
     __radd__ = __add__

@@ -8,9 +8,9 @@ in depthwise networks, and it spares the threads a wait after every step.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dusknet.engines.native.kernels.base import ARENA, SCRATCH, Access, ceil_div, round_up
+from dusknet.engines.native.kernels.base import ARENA, SCRATCH, Access, Layout, ceil_div, round_up
 from dusknet.engines.native.memory import Address, Buffer, first_fit
-from dusknet.engines.native.plan import Call, NumpyStep, Stage, Step
+from dusknet.engines.native.plan import AnyStep, Call, Stage, Step
 from dusknet.engines.native.target import Target
 
 Rows = tuple[int, int]
@@ -26,13 +26,13 @@ class _Link(NamedTuple):
 
     step: Step
     written: Buffer
-    height: int
+    result: Layout
     cycles: float
     maps: list[tuple[Buffer, Access]]
     weights: int
 
 
-def stages(steps: Sequence[Step | NumpyStep], target: Target, threads: int) -> list[Stage]:
+def stages(steps: Sequence[AnyStep], target: Target, threads: int) -> list[Stage]:
     """Cuts the steps into the stages that take the least time, by dynamic programming."""
     first_use: dict[Buffer, int] = {}
     last_use: dict[Buffer, int] = {}
@@ -64,21 +64,21 @@ def stages(steps: Sequence[Step | NumpyStep], target: Target, threads: int) -> l
     return found[::-1]
 
 
-def _alone(step: Step | NumpyStep, threads: int) -> Stage:
-    if isinstance(step, NumpyStep):
+def _alone(step: AnyStep, threads: int) -> Stage:
+    if not isinstance(step, Step):
         return Stage([step], [], 0)
     tasks = [[Call(step.kernel, part, step.operands)] for part in step.kernel.parts(threads)]
     return Stage([step], tasks, step.kernel.scratch)
 
 
-def _link(step: Step | NumpyStep) -> _Link | None:
-    if isinstance(step, NumpyStep) or not (accesses := step.kernel.accesses()):
+def _link(step: AnyStep) -> _Link | None:
+    if not isinstance(step, Step) or not (accesses := step.kernel.accesses()):
         return None
     pairs = list(zip((buffer for buffer, _ in step.operands), accesses, strict=True))
-    ((written, height),) = ((buffer, access.layout.height) for buffer, access in pairs if access and access.writes)
+    ((written, result),) = ((buffer, access.layout) for buffer, access in pairs if access and access.writes)
     maps = [(buffer, access) for buffer, access in pairs if access and buffer.region == ARENA]
     weights = sum(buffer.size for buffer, access in pairs if not access)
-    return _Link(step, written, height, step.kernel.cycles, maps, weights)
+    return _Link(step, written, result, step.kernel.cycles, maps, weights)
 
 
 class _Chain:
@@ -88,7 +88,7 @@ class _Chain:
         room = target.cache // 2
         largest = max(sum(access.floats for _, access in link.maps) for link in links)
         self._bands = round_up(ceil_div(largest, room), threads)
-        fits = self._bands <= min(link.height for link in links) and sum(link.weights for link in links) <= room
+        fits = self._bands <= min(link.result.lines for link in links) and sum(link.weights for link in links) <= room
         self.cycles = self._estimate() if fits or len(links) == 1 else None
 
     def _estimate(self) -> float:
@@ -97,7 +97,7 @@ class _Chain:
             work = links[0].cycles
         else:
             rows, _ = self._rows(self._bands // 2)
-            shares = ((bottom - top) / link.height for link, (top, bottom) in zip(links, rows, strict=True))
+            shares = ((bottom - top) / link.result.lines for link, (top, bottom) in zip(links, rows, strict=True))
             work = self._bands * sum(link.cycles * share for link, share in zip(links, shares, strict=True))
         shared = {b: access.floats for link in links for b, access in link.maps if b not in self._private}
         near = threads * self._target.cache // 2
@@ -109,13 +109,13 @@ class _Chain:
         needed: dict[Buffer, Rows] = {}
         computed = []
         for link in reversed(self._links):
-            rows = (link.height * band // self._bands, link.height * (band + 1) // self._bands)
+            rows = (link.result.lines * band // self._bands, link.result.lines * (band + 1) // self._bands)
             if link.written in needed:
                 rows = needed[link.written] if link.written in self._private else _hull(rows, needed[link.written])
             computed.append(rows)
             for buffer, access in link.maps:
                 if not access.writes:
-                    read = access.rows(*rows)
+                    read = access.lines(*rows, link.result)
                     needed[buffer] = _hull(read, needed.get(buffer, read))
         return computed[::-1], needed
 

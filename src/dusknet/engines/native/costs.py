@@ -2,15 +2,17 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dusknet.engines.native.kernels.base import Layout, Output, ceil_div, round_up
 from dusknet.engines.native.kernels.direct import Direct
 from dusknet.engines.native.kernels.product import Tile, tiles
-from dusknet.engines.native.kernels.toom_cook import Scheme, most_outputs
+from dusknet.engines.native.kernels.tiling import Tiling
+from dusknet.engines.native.kernels.toom_cook import Scheme, SpreadScheme, most_outputs
 from dusknet.engines.native.kernels.winograd import Winograd
 from dusknet.engines.native.target import Target
-from dusknet.graph.ops import Conv, Window
+from dusknet.graph.gradient_ops import SpreadConv
+from dusknet.graph.ops import Conv, Sliding, Window
 
 # Cycles, fitted to timings of some 400 variants of 28 convolutions.
 _INPUT_VECTOR, _FILTER_VECTOR, _OUTPUT_VECTOR = 2.7, 2.3, 4.5  # for each one that a transform stores
@@ -23,26 +25,34 @@ _MOST_STORED = 2_500_000
 
 
 @functools.lru_cache(maxsize=1024)
-def choose(conv: Conv, source: Layout, result: Layout, target: Target, threads: int) -> Direct | Winograd:
+def choose(
+    conv: Conv, source: Layout, result: Layout, target: Target, threads: int, learning: bool = False
+) -> Direct | Winograd:
+    """While `learning`, the weights change from run to run."""
     kernels = candidates(conv, source, result, target, threads)
-    return min(kernels, key=lambda kernel: cycles(kernel, target, threads))
+    return min(kernels, key=lambda kernel: cycles(kernel, target, threads) + learning * _storing_cycles(kernel))
 
 
 def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threads: int) -> Iterator[Direct | Winograd]:
-    for tile in tiles(target, result.pixels, result.vectors):
-        yield Direct(Output(result), source, conv.rows, conv.columns, conv.groups, tile, target.cache)
-    if conv.groups == 1 and source.channels >= 8 and all(map(_suits_winograd, (conv.rows, conv.columns))):
-        for rows, columns in itertools.product(
-            _schemes(conv.rows, result.height), _schemes(conv.columns, result.width)
-        ):
-            yield from _winograds(source, result, rows, columns, target, threads)
+    options: list[Sequence[Scheme]] = [[], []]
+    if isinstance(conv, SpreadConv):
+        options = [[SpreadScheme(outputs, window) for outputs in (4, 6, 8, 10)] for window in (conv.rows, conv.columns)]
+    else:
+        for tile in tiles(target, result.pixels, result.vectors):
+            yield Direct(Output(result), source, conv.rows, conv.columns, conv.groups, tile, target.cache)
+        if conv.groups == 1 and suits_winograd(conv, source):
+            options = [schemes(conv.rows, result.height), schemes(conv.columns, result.width)]
+    for rows, columns in itertools.product(*options):
+        yield from _winograds(source, result, rows, columns, target, threads)
 
 
-def _suits_winograd(window: Window) -> bool:
-    return window.dilation == 1 and window.stride <= 2 and window.stride < window.size <= 5
+def suits_winograd(op: Sliding, source: Layout) -> bool:
+    return source.channels >= 8 and all(
+        w.dilation == 1 and w.stride <= 2 and w.stride < w.size <= 5 for w in (op.rows, op.columns)
+    )
 
 
-def _schemes(window: Window, length: int) -> list[Scheme]:
+def schemes(window: Window, length: int) -> list[Scheme]:
     """Those that need fewer multiplications for `length` outputs than every smaller one. The best three."""
     best: list[Scheme] = []
     fewest = length * window.size
@@ -58,7 +68,7 @@ def _schemes(window: Window, length: int) -> list[Scheme]:
 def _winograds(
     source: Layout, result: Layout, rows: Scheme, columns: Scheme, target: Target, threads: int
 ) -> Iterator[Winograd]:
-    count = ceil_div(result.height, rows.outputs) * ceil_div(result.width, columns.outputs)
+    count = Tiling(result, rows, columns).count
     points = rows.products * columns.products
     whole = Winograd(Output(result), source, rows, columns, Tile(1, 1), count, 1, stored=False)
     tile = _best_tile(whole.work if count <= 100 else ((1, 60),), result.vectors, target)
@@ -103,6 +113,17 @@ def cycles(kernel: Direct | Winograd, target: Target, threads: int) -> float:
     return kernel.cycles + (kernel.source.pixels * kernel.source.padded * _SHARED_FLOAT if pads else 0)
 
 
+def missing(floats: int, target: Target) -> float:
+    """The share of a working set that has left the cache by the time that it is needed again."""
+    return min(1, max(0, floats / target.cache - 0.4))
+
+
+def _storing_cycles(kernel: Direct | Winograd) -> float:
+    if not (isinstance(kernel, Winograd) and kernel.stored):
+        return 0
+    return _SHARED_FLOAT * kernel.points * kernel.source.channels * kernel.output.layout.padded + _STEP
+
+
 def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
     source, count, points, blocks = kernel.source, kernel.tiles, kernel.points, kernel.blocks.number
     vectors, shared = blocks * kernel.tile.vectors, kernel.phase != "all"
@@ -111,16 +132,12 @@ def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
     filter_floats = filter_vectors * kernel.output.layout.lanes
     resident = kernel.scratch + (kernel.inputs_size if shared else 0)
 
-    def missing(floats: int) -> float:
-        """The share of a working set that has left the cache by the time that it is needed again."""
-        return min(1, max(0, floats / target.cache - 0.4))
-
     total = blocks * source.channels * _product_cycles(kernel.work, kernel.tile)
     total += _INPUT_VECTOR * count * source.vectors * (kernel.columns.span * kernel.rows.products + points)
     total += _OUTPUT_VECTOR * count * vectors * (points + kernel.rows.outputs * kernel.columns.products)
-    total += _FAR_FLOAT * input_floats * (blocks + 4) * missing(resident)
+    total += _FAR_FLOAT * input_floats * (blocks + 4) * missing(resident, target)
     if kernel.stored:
-        total += _FAR_FLOAT * filter_floats * kernel.groups * missing(resident + filter_floats)
+        total += _FAR_FLOAT * filter_floats * kernel.groups * missing(resident + filter_floats, target)
     else:
         total += _FILTER_VECTOR * filter_vectors * kernel.groups
     if shared:

@@ -9,7 +9,7 @@ Memory is reached only through pointers that derive from the function's argument
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -136,6 +136,9 @@ class Int(Value):
     def maximum(self, other: Index) -> Int:
         return select(self > other, self, Int(integer(other)))
 
+    def nearest_in(self, length: int) -> Int:
+        return self.maximum(0).minimum(length - 1)
+
 
 Position = TypeVar("Position", int, Int)
 """For arithmetic that serves both while a kernel is generated and when it runs."""
@@ -194,6 +197,9 @@ class Vec(Value):
     def __lt__(self, other: Number) -> Bool:
         return Bool(code().fcmp_ordered("<", self.value, self.like(other).value))
 
+    def equals(self, other: Vec) -> Bool:
+        return Bool(code().fcmp_ordered("==", self.value, other.value))
+
     def is_nan(self) -> Bool:
         return Bool(code().fcmp_unordered("uno", self.value, self.value))
 
@@ -223,10 +229,22 @@ class Vec(Value):
         return Bool(code().icmp_unsigned("!=", bits, bits.type(0)))
 
 
+def as_floats(number: Int, lanes: int) -> Vec:
+    scalar = code().insert_element(ir.VectorType(F32, 1)(None), code().sitofp(number.value, F32), I32(0))
+    return Vec(scalar).pick([0] * lanes)
+
+
 def lanes_below(count: Int, lanes: int) -> Bool:
     """True in the first `count` lanes."""
-    limit = code().insert_element(ir.VectorType(F32, 1)(None), code().sitofp(count.value, F32), I32(0))
-    return Vec(ir.VectorType(F32, lanes)(list(range(lanes)))) < Vec(limit).pick([0] * lanes)
+    return Vec(ir.VectorType(F32, lanes)(list(range(lanes)))) < as_floats(count, lanes)
+
+
+def gathered(elements: Sequence[Vec]) -> Vec:
+    """Single floats, a power of two of them, as the lanes of one vector."""
+    while len(elements) > 1:
+        pairs = zip(elements[::2], elements[1::2], strict=True)
+        elements = [low.pick(range(2 * low.lanes), high) for low, high in pairs]
+    return elements[0]
 
 
 V = TypeVar("V", bound=Value)
@@ -253,6 +271,13 @@ class Ptr(Value):
 
     def store(self, vector: Vec) -> None:
         code().store(vector.value, self.value, align=4)
+
+    def load_many(self, count: int, stride: int, lanes: int) -> list[Vec]:
+        return [(self + i * stride).load(lanes) for i in range(count)]
+
+    def store_many(self, vectors: Iterable[Vec], stride: int) -> None:
+        for i, vector in enumerate(vectors):
+            (self + i * stride).store(vector)
 
     def load_int(self) -> Int:
         """An int32 that lies in the place of a float."""
@@ -365,3 +390,25 @@ def loop(first: Index, second: Index | None = None, step: int = 1) -> Iterator[I
     counter.value = following = index + step
     code().cbranch((following < stop).value, body, after)
     code().position_at_end(after)
+
+
+def pieces(start: Index, count: int, size: int) -> Iterator[tuple[Int, int]]:
+    """Loops over as few pieces of at most `size` as cover `count`, and gives each one's start and length.
+
+    The lengths differ by one at most, so the body is generated at most twice.
+    """
+    number = -(-count // size)
+    short, longer = divmod(count, number)
+    for first, repeats, length in ((0, longer, short + 1), (longer * (short + 1), number - longer, short)):
+        for offset in loop(first, first + repeats * length, length):
+            yield offset + start, length
+
+
+def loops(*counts: int) -> Iterator[tuple[Int, ...]]:
+    """One within another."""
+    if not counts:
+        yield ()
+        return
+    for index in loop(counts[0]):
+        for others in loops(*counts[1:]):
+            yield index, *others

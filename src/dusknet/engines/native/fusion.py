@@ -2,14 +2,14 @@
 
 from enum import Enum, auto
 
-from dusknet.graph import ops
+from dusknet.graph import gradient_ops, ops
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.passes import Graph, consumers, rewrite
 from dusknet.graph.tensor import Tensor, ancestry
 
 
 class Kind(Enum):
-    GIVEN = auto()  # an input, or a constant that stands for every sample
+    GIVEN = auto()  # an input, or a constant that stands for every sample; or weights, seen another way
     VIEW = auto()  # some channels of another map
     JOIN = auto()  # maps side by side in one buffer
     FORMULA = auto()
@@ -20,9 +20,9 @@ class Kind(Enum):
 
 def kind_of(tensor: Tensor) -> Kind:
     op, rank = tensor.op, len(tensor.shape)
-    is_map = rank <= 4 and tensor.shape[0] == BATCH
+    is_map = rank <= 4 and tensor.shape[0] in (BATCH, 1)
     match op:
-        case ops.Input() | ops.Repeat():
+        case ops.Input() | ops.Repeat() | gradient_ops.Turned():
             return Kind.GIVEN
         case ops.Slice(axis=1, step=1) if is_map:
             return Kind.VIEW
@@ -38,7 +38,7 @@ def kind_of(tensor: Tensor) -> Kind:
             return Kind.LOOKUP
         case ops.Elementwise() if is_map:
             return Kind.FORMULA
-        case ops.Conv() | ops.MaxPool() | ops.DepthMax() | ops.Reduce() if is_map:
+        case ops.Sliding() | ops.DepthMax() | ops.Reduce() | gradient_ops.Moments() if is_map:
             return Kind.KERNEL
     return Kind.NUMPY
 
@@ -49,8 +49,8 @@ def split_for_kernels(graph: Graph) -> list[Tensor]:
     def rule(x: Tensor) -> Tensor:
         match x.op:
             case ops.MaxPool(rows, columns) if min(rows.size, columns.size) > 3:
-                down = Tensor(ops.MaxPool(rows, Window(1)), *x.inputs)
-                return Tensor(ops.MaxPool(Window(1), columns), down)
+                across = Tensor(ops.MaxPool(Window(1), columns), *x.inputs)  # first, so that the same cell wins a tie
+                return Tensor(ops.MaxPool(rows, Window(1)), across)
             case ops.Pad((_, channels, rows, columns)):
                 return x.inputs[0].pad(rows, columns).pad(channels, (0, 0), (0, 0))
         return x
@@ -74,6 +74,8 @@ class Group:
 
     def can_take(self, tensor: Tensor) -> bool:
         starts_it = self.root is None and kind_of(tensor) in (Kind.KERNEL, Kind.LOOKUP)
+        if isinstance(tensor.op, gradient_ops.WeightGradient):  # its kernels take no formula
+            return False
         return tensor.shape == self.result.shape and (starts_it or kind_of(tensor) is Kind.FORMULA)
 
 

@@ -26,8 +26,18 @@ class NumpyStep(NamedTuple):
         return [self.output.address, *(x[0].address for x in self.inputs if isinstance(x, tuple))]
 
 
+class Pause(NamedTuple):
+    """Where a run hands back its first outputs, and waits for the inputs that the later steps need."""
+
+    operands: tuple[Address, ...] = ()
+    layer: None = None
+
+
+AnyStep = Step | NumpyStep | Pause
+
+
 class Plan(NamedTuple):
-    steps: list[Step | NumpyStep]
+    steps: list[AnyStep]
     regions: Regions
     arguments: list[Address]
     """The regions that the caller supplies for each run."""
@@ -42,7 +52,7 @@ class Call(NamedTuple):
 class Stage(NamedTuple):
     """Tasks that may run in any order. Each is calls that one thread makes in turn."""
 
-    steps: list[Step | NumpyStep]
+    steps: list[AnyStep]
     tasks: list[list[Call]]
     scratch: int
 

@@ -9,7 +9,7 @@ import numpy as np
 from dusknet.engines.native.compiler import address_of
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH
 from dusknet.engines.native.memory import allocate
-from dusknet.engines.native.plan import NumpyStep, Plan
+from dusknet.engines.native.plan import NumpyStep, Pause, Plan, Step
 from dusknet.engines.native.runtime import WORDS_PER_LINE
 from dusknet.engines.native.schedule import Schedule
 from dusknet.engines.native.target import Target
@@ -25,7 +25,7 @@ class Program:
         self.schedule = Schedule(plan.steps, target, threads)
         self.table = self.schedule.table(lambda kernel: address_of(kernel, target))
         stages = self.schedule.stages
-        rare = [i for i, stage in enumerate(stages) if isinstance(stage.steps[0], NumpyStep)]
+        rare = [i for i, stage in enumerate(stages) if not isinstance(stage.steps[0], Step)]
         cuts = sorted({0, len(stages), *rare, *(i + 1 for i in rare)})
         self.stretches = list(itertools.pairwise(cuts))
 
@@ -42,21 +42,30 @@ class Workspace:
         self._addresses[:, SCRATCH] = [scratch.ctypes.data for scratch in self.scratch]
         for region, memory in self.memory.items():
             self._addresses[:, region] = memory.ctypes.data
-        self._argument_regions = [address.buffer.region for address in program.plan.arguments]
+        self._argument_regions = np.array([address.buffer.region for address in program.plan.arguments])
         tables = (program.table, self._counters, self._addresses)
         self._job = (*(table.ctypes.data for table in tables), regions.count)
 
     def run(self, pool: Pool, arguments: Sequence[Array]) -> None:
+        """Up to the end, or to the pause."""
         self.start(arguments)
-        for first, last in self._program.stretches:
-            self.run_stages(pool, first, last)
+        self.resume(pool)
 
     def start(self, arguments: Sequence[Array]) -> None:
-        """The arguments must be contiguous, of the planned sizes, and kept alive until the run ends."""
-        for region, argument in zip(self._argument_regions, arguments, strict=True):
-            self._addresses[:, region] = argument.ctypes.data
+        self.supply(arguments)
         self._counters.fill(0)
         self.flags.fill(0)
+        self._stretches = iter(self._program.stretches)
+
+    def supply(self, arguments: Sequence[Array]) -> None:
+        """The arguments must be contiguous, of the planned sizes, and kept alive until the run ends."""
+        self._addresses[:, self._argument_regions] = [argument.ctypes.data for argument in arguments]
+
+    def resume(self, pool: Pool) -> None:
+        for first, last in self._stretches:
+            if isinstance(self._program.schedule.stages[first].steps[0], Pause):
+                return
+            self.run_stages(pool, first, last)
 
     def run_stages(self, pool: Pool, first: int, last: int) -> None:
         step = self._program.schedule.stages[first].steps[0]

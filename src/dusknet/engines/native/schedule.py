@@ -8,7 +8,7 @@ import numpy as np
 from dusknet.engines.native import bands
 from dusknet.engines.native.kernels.base import ARENA, Kernel
 from dusknet.engines.native.memory import lay_out_arena
-from dusknet.engines.native.plan import NumpyStep, Step
+from dusknet.engines.native.plan import AnyStep, Pause, Step
 from dusknet.engines.native.target import Target
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
@@ -18,13 +18,13 @@ _LARGEST_ARENA = 2**31
 
 
 class Schedule:
-    def __init__(self, steps: Sequence[Step | NumpyStep], target: Target, threads: int) -> None:
+    def __init__(self, steps: Sequence[AnyStep], target: Target, threads: int) -> None:
         self.stages = bands.stages(steps, target, threads)
         self.kernels = [step.kernel for step in steps if isinstance(step, Step)]
         self.scratch = max(stage.scratch for stage in self.stages)
         uses = [[buffer for buffer, _ in stage.operands if buffer.region == ARENA] for stage in self.stages]
         self.arena = lay_out_arena(uses, target)
-        if self.arena > _LARGEST_ARENA:
+        if self.arena > _LARGEST_ARENA and Pause() not in steps:  # training keeps every map
             needed, limit = (f"{floats / 2**28:.0f} GB" for floats in (self.arena, _LARGEST_ARENA))
             raise DusknetError(f"the network's maps need {needed} of memory, and may have {limit}; use a smaller size")
 

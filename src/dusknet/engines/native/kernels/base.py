@@ -29,7 +29,7 @@ def round_up(number: int, multiple: int) -> int:
 
 
 class Layout(NamedTuple):
-    """One sample's map, channels last. Kernels write whole vectors, so lanes past `channels` hold junk."""
+    """Maps, channels last, sample after sample. Kernels write whole vectors, so lanes past `channels` hold junk."""
 
     channels: int
     height: int
@@ -37,10 +37,23 @@ class Layout(NamedTuple):
     lanes: int
     stride: int
     """Floats from one pixel to the next; more than `padded` where the map is a slice of another."""
+    samples: int = 1
+
+    @property
+    def lines(self) -> int:
+        """The rows of all samples."""
+        return self.samples * self.height
 
     @property
     def pixels(self) -> int:
-        return self.height * self.width
+        return self.lines * self.width
+
+    def locate(self, line: Int) -> tuple[Index, Int]:
+        """A line's sample, and its row there."""
+        return (0, line) if self.samples == 1 else (line // self.height, line % self.height)
+
+    def offset(self, sample: Index, y: Index, x: Index) -> Index:
+        return ((sample * self.height + y) * self.width + x) * self.stride
 
     @property
     def padded(self) -> int:
@@ -52,7 +65,7 @@ class Layout(NamedTuple):
 
 
 class Access(NamedTuple):
-    """How a kernel uses a map: which of its rows belong to which rows of the result."""
+    """How a kernel uses a map: which of its lines belong to which lines of the result."""
 
     layout: Layout
     window: Window = Window(1)
@@ -64,11 +77,16 @@ class Access(NamedTuple):
     def floats(self) -> int:
         return self.layout.pixels * self.layout.padded
 
-    def rows(self, top: int, bottom: int) -> tuple[int, int]:
+    def lines(self, top: int, bottom: int, result: Layout) -> tuple[int, int]:
         window, height = self.window, self.layout.height
-        first = min(max(top // self.repeat * window.stride - window.before, 0), height - 1)
-        last = (bottom - 1) // self.repeat * window.stride - window.before + window.span
-        return first, min(max(last, first + 1), height)
+        if self.layout.samples < result.samples:
+            return 0, self.layout.lines
+
+        def reach(line: int, cell: int) -> int:
+            sample, y = divmod(line, result.height)
+            return sample * height + min(max(y // self.repeat * window.stride - window.before + cell, 0), height - 1)
+
+        return reach(top, 0), reach(bottom - 1, window.span - 1) + 1
 
 
 class Term(NamedTuple):
@@ -99,7 +117,8 @@ class Call:
     """A kernel's arguments. They lie in a record: the part, then a (region, offset) pair for each operand."""
 
     def __init__(self, record: Words, regions: Words) -> None:
-        self.first, self.last, self.first_channel, self.last_channel = (record[i] for i in range(4))
+        self.part = [record[i] for i in range(4)]
+        self.first, self.last, self.first_channel, self.last_channel = self.part
         self.scratch = regions.floats(SCRATCH)
         self._next, self._regions = record + 4, regions
 
@@ -143,10 +162,9 @@ class Writer:
             address += channel
         if own.pixels == whole.pixels:
             address = address + pixel * own.stride + step * own.stride
-        elif own.height > 1:
-            address += (pixel + step) // whole.width * own.stride
-        elif own.width > 1:
-            address += (pixel + step) % whole.width * own.stride
+        elif own.pixels > 1:
+            sample, y = whole.locate((pixel + step) // whole.width)
+            address += own.offset(sample % own.samples, y % own.height, (pixel + step) % whole.width % own.width)
         return address.load(whole.lanes) if own.channels > 1 else address.splat(whole.lanes)
 
 
@@ -169,7 +187,7 @@ class Kernel:
     def parts(self, threads: int) -> list[Part]:
         raise NotImplementedError
 
-    # A kernel that can compute any band of rows on its own also has these three.
+    # A kernel that can compute any band of lines on its own also has these three.
 
     def accesses(self) -> Sequence[Access | None]:
         """One for each operand; None for those that are no maps."""
@@ -186,7 +204,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class RowKernel(Kernel):
-    """Its parts count the output's rows and channels."""
+    """Its parts count the output's lines and channels."""
 
     output: Output
 
@@ -204,7 +222,7 @@ class RowKernel(Kernel):
 
     def parts(self, threads: int) -> list[Part]:
         count = task_count(self.cycles, threads)
-        rows = divide(self.output.layout.height, count)
+        rows = divide(self.output.layout.lines, count)
         return grid(rows, divide(self.output.layout.padded, count // len(rows), LINE))
 
 

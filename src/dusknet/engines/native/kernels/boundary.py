@@ -6,8 +6,9 @@ Both ways go through blocks of four pixels by four channels, and raise a flag at
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dusknet.engines.native.dsl import Ptr, Var, Vec, loop, when
-from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, Part, divide, task_count
+from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, loop, when
+from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, Part, divide, grid, task_count
+from dusknet.engines.native.target import LINE
 
 BLOCK = 4
 
@@ -43,12 +44,12 @@ class _Crossing(Kernel):
         return 0.5 * self.layout.pixels * self.layout.padded
 
     def parts(self, threads: int) -> list[Part]:
-        return [self.band(*rows) for rows in divide(self.layout.height, task_count(self.cycles, threads))]
+        return [self.band(*rows) for rows in divide(self.layout.lines, task_count(self.cycles, threads))]
 
 
 @dataclass(frozen=True)
 class Import(_Crossing):
-    """Also writes the zero margins that a first convolution needs. Parts count the map's rows."""
+    """Also writes the zero margins that a first convolution needs. Parts count the map's lines."""
 
     top: int
     left: int
@@ -66,7 +67,8 @@ class Import(_Crossing):
         layout, pixels = self.layout, min(BLOCK, self.width)
         channels, check = min(BLOCK, layout.channels), _FiniteCheck(pixels)
         for row in loop(call.first, call.last):
-            line, y = destination + row * (layout.width * layout.stride), row - self.top
+            line, (sample, y) = destination + row * (layout.width * layout.stride), layout.locate(row)
+            y -= self.top
             self._clear(line, 0, self.left)
             self._clear(line, self.left + self.width, layout.width)
             with when(~y.within(self.height)):
@@ -77,7 +79,7 @@ class Import(_Crossing):
                     channel = c.minimum(layout.channels - channels)
                     for column in loop(0, self.width, pixels):
                         x = column.minimum(self.width - pixels)
-                        first = planes + ((channel * self.height + y) * self.width + x)
+                        first = planes + (((channel + sample * layout.channels) * self.height + y) * self.width + x)
                         runs = [(first + i * self.height * self.width).load(pixels) for i in range(channels)]
                         check.see(runs)
                         for i, pixel in enumerate(transposed(runs)[:pixels]):
@@ -91,7 +93,7 @@ class Import(_Crossing):
 
 
 class Export(_Crossing):
-    """Parts count pixels."""
+    """Parts count pixels and channels."""
 
     _RUN = 64
     """Pixels that stay in the first cache while their channels go out."""
@@ -100,21 +102,33 @@ class Export(_Crossing):
         return [Access(self.layout), None, Access(self.layout, writes=True)]
 
     def band(self, top: int, bottom: int) -> Part:
-        return (top * self.layout.width, bottom * self.layout.width, 0, 0)
+        return (top * self.layout.width, bottom * self.layout.width, 0, self.layout.channels)
+
+    def parts(self, threads: int) -> list[Part]:
+        pixels = [part[:2] for part in super().parts(threads)]
+        return grid(pixels, divide(self.layout.channels, task_count(self.cycles, threads) // len(pixels), LINE))
 
     def emit(self, call: Call) -> None:
         source, flag, planes = call.operands(3)
-        layout, pixels = self.layout, min(BLOCK, self.layout.width)
-        channels, check = min(BLOCK, layout.channels), _FiniteCheck(pixels)
-        for start in loop(call.first, call.last, self._RUN):
-            for c in loop(0, layout.channels, BLOCK):
-                channel = c.minimum(layout.channels - channels)
-                for position in loop(start, (start + self._RUN).minimum(call.last), pixels):
-                    pixel = position.minimum(call.last - pixels)
-                    first = source + (pixel * layout.stride + channel)
-                    block = transposed([(first + i * layout.stride).load(BLOCK) for i in range(pixels)])
-                    runs = [run.pick(range(pixels)) for run in block[:channels]]
-                    check.see(runs)
-                    for i, run in enumerate(runs):
-                        (planes + (channel * layout.pixels + pixel) + i * layout.pixels).store(run)
+        layout, plane = self.layout, self.layout.height * self.layout.width
+        check = _FiniteCheck(min(BLOCK, layout.width))
+        for sample in loop(call.first // plane, (call.last - 1) // plane + 1):
+            first, last = (call.first - sample * plane).maximum(0), (call.last - sample * plane).minimum(plane)
+            maps = source + layout.offset(sample, 0, 0), planes + sample * (layout.channels * plane)
+            for start in loop(first, last, self._RUN):
+                for channel in loop(call.first_channel, call.last_channel, BLOCK):
+                    for pixel in loop(start, (start + self._RUN).minimum(last), min(BLOCK, layout.width)):
+                        check.see(self._block(*maps, pixel, last, channel))
         check.report(flag)
+
+    def _block(self, source: Ptr, planes: Ptr, pixel: Int, last: Int, channel: Int) -> list[Vec]:
+        """The last block of each axis overlaps the one before."""
+        layout, plane = self.layout, self.layout.height * self.layout.width
+        pixels, channels = min(BLOCK, layout.width), min(BLOCK, layout.channels)
+        pixel, channel = pixel.minimum(last - pixels), channel.minimum(layout.channels - channels)
+        first = source + (pixel * layout.stride + channel)
+        block = transposed([(first + i * layout.stride).load(BLOCK) for i in range(pixels)])
+        runs = [run.pick(range(pixels)) for run in block[:channels]]
+        for i, run in enumerate(runs):
+            (planes + (channel * plane + pixel) + i * plane).store(run)
+        return runs

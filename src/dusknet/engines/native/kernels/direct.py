@@ -20,6 +20,7 @@ from dusknet.engines.native.kernels.base import (
     grid,
     task_count,
 )
+from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks, Sums, Tile
 from dusknet.graph.ops import Array, Window
 
@@ -78,18 +79,22 @@ class Direct(Kernel):
         group = first_filter // (self.output.layout.channels // self.groups)
         return at_most(group * (self.source.channels // self.groups), self.source.channels - self.depth)
 
-    def pack(self, weight: Array, bias: Array) -> list[Array]:
-        """The weights as [block, row, column, channel, filter], and the biases."""
-        blocks, packed = self.blocks, self.blocks.split(weight)
-        if self.groups > 1:  # each filter's weights go where its group lies, among zeros
-            filters, per_group = weight.shape[:2]
-            own_inputs = blocks.split(np.arange(filters) // (filters // self.groups) * per_group)
-            spread = np.zeros((blocks.number, self.depth, *packed.shape[2:]), np.float32)
-            for block, inputs in enumerate(own_inputs):
-                channels = inputs - self.first_input(blocks.start(block)) + np.arange(per_group)[:, None]
-                spread[block, channels, :, :, np.arange(blocks.width)] = packed[block].transpose(0, 3, 1, 2)
-            packed = spread
-        return [packed.transpose(0, 2, 3, 1, 4), blocks.split(bias)]
+    @property
+    def packing(self) -> Packing:
+        return Packing(self.blocks, (ROW, COLUMN, CHANNEL), self.panel // self.blocks.width)
+
+    def pack_groups(self, weight: Array) -> Array:
+        """Each filter's weights go where its group lies, among zeros."""
+        blocks, (filters, per_group) = self.blocks, weight.shape[:2]
+        packed, own_inputs = (
+            blocks.split(weight),
+            blocks.split(np.arange(filters) // (filters // self.groups) * per_group),
+        )
+        spread = np.zeros((blocks.number, self.depth, *packed.shape[2:]), np.float32)
+        for block, inputs in enumerate(own_inputs):
+            channels = inputs - self.first_input(blocks.start(block)) + np.arange(per_group)[:, None]
+            spread[block, channels, :, :, np.arange(blocks.width)] = packed[block].transpose(0, 3, 1, 2)
+        return spread.transpose(0, *self.packing.order, 4)
 
     def parts(self, threads: int) -> list[Part]:
         """Each part's weights fit the cache, where they stay while its pixels pass by."""
@@ -126,14 +131,18 @@ class Direct(Kernel):
 
     def _corners(self, source: Ptr, pixel: Int) -> list[Ptr]:
         """Where the window starts for each pixel of a strip."""
-        width, stride = self.output.layout.width, self.source.stride
-        down, across = self.rows.stride * self.source.width * stride, self.columns.stride * stride
+        layout, across = self.output.layout, self.columns.stride * self.source.stride
 
         def corner(pixel: Int) -> Ptr:
-            return source + (pixel // width * down + pixel % width * across)
+            sample, y = layout.locate(pixel // layout.width)
+            return source + self.source.offset(sample, y * self.rows.stride, pixel % layout.width * self.columns.stride)
 
-        if down == width * across or width % self.tile.rows == 0:  # evenly spaced: one address serves all
-            first = source + pixel * across if down == width * across else corner(pixel)
+        # Where the windows are evenly spaced, one address serves all.
+        gapless = (layout.height, layout.width) == (self.source.height, self.source.width)
+        if gapless and self.rows.stride == self.columns.stride == 1:
+            return [source + pixel * across + row * across for row in range(self.tile.rows)]
+        if layout.width % self.tile.rows == 0:
+            first = corner(pixel)
             return [first + row * across for row in range(self.tile.rows)]
         return [corner(pixel + row) for row in range(self.tile.rows)]
 

@@ -6,10 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, known, lanes_below, loop, select
+from dusknet.engines.native.dsl import Index, Int, Ptr, Var, Vec, gathered, known, lanes_below, loop, select
 from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, Writer
 from dusknet.engines.native.vector_math import across_lanes
 from dusknet.graph.ops import Window
+
+
+class Place(NamedTuple):
+    sample: Index
+    y: Int
+    x: Int
 
 
 class Pointwise(RowKernel):
@@ -17,7 +23,7 @@ class Pointwise(RowKernel):
 
     sources = 0
 
-    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec | None:
+    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec | None:
         return None
 
     def accesses(self) -> Sequence[Access | None]:
@@ -26,10 +32,11 @@ class Pointwise(RowKernel):
     def emit(self, call: Call) -> None:
         layout = self.output.layout
         sources, writer = call.operands(self.sources), Writer(self.output, call)
-        for y in loop(call.first, call.last):
+        for line in loop(call.first, call.last):
+            sample, y = layout.locate(line)
             for x in loop(layout.width):
                 for channel in loop(call.first_channel, call.last_channel, layout.lanes):
-                    writer.write(self.result(sources, y, x, channel), y * layout.width + x, channel)
+                    writer.write(self.result(sources, Place(sample, y, x), channel), line * layout.width + x, channel)
 
 
 class Axis(NamedTuple):
@@ -60,24 +67,24 @@ class Resample(Pointwise):
         window = Window(1, self.rows.step, -self.rows.start)
         return [Access(self.source, window, self.rows.repeat), *self.output.accesses()]
 
-    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec:
+    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec:
         source, output = self.source, self.output.layout
-        y, x = self.rows.source(y), self.columns.source(x)
+        y, x = self.rows.source(at.y), self.columns.source(at.x)
 
         def load(y: Int, x: Int) -> Vec:
-            return (sources[0] + ((y * source.width + x) * source.stride + channel)).load(output.lanes)
+            return (sources[0] + source.offset(at.sample, y, x) + channel).load(output.lanes)
 
         if self.rows.stays_within(output.height, source.height) and self.columns.stays_within(
             output.width, source.width
         ):
             return load(y, x)
-        nearest = load(y.maximum(0).minimum(source.height - 1), x.maximum(0).minimum(source.width - 1))
+        nearest = load(y.nearest_in(source.height), x.nearest_in(source.width))
         return select(y.within(source.height) & x.within(source.width), nearest, nearest.like(0))
 
 
 @dataclass(frozen=True)
 class Lookup(Pointwise):
-    """Any rearrangement at all. A table has, for each output, 1 + its offset in the source, or 0 for a zero."""
+    """Any rearrangement of one sample. A table has, for each output, 1 + its offset in the source, or 0 for a zero."""
 
     pads: bool
 
@@ -87,14 +94,10 @@ class Lookup(Pointwise):
     def reads(self) -> float:
         return self.output.layout.lanes
 
-    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec:
+    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec:
         (source, table), layout = sources, self.output.layout
-        entries = table + ((y * layout.width + x) * layout.padded + channel)
-        vectors = [self._element(source, (entries + lane).load_int()) for lane in range(layout.lanes)]
-        while len(vectors) > 1:
-            pairs = zip(vectors[::2], vectors[1::2], strict=True)
-            vectors = [low.pick(range(2 * low.lanes), high) for low, high in pairs]
-        return vectors[0]
+        entries = table + ((at.y * layout.width + at.x) * layout.padded + channel)
+        return gathered([self._element(source, (entries + lane).load_int()) for lane in range(layout.lanes)])
 
     def _element(self, source: Ptr, entry: Int) -> Vec:
         if not self.pads:
@@ -122,19 +125,20 @@ class Reduction(Pointwise):
         output = self.output.layout
         return self.source.pixels * self.source.vectors / (output.pixels * output.vectors)
 
-    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec:
+    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec:
         source, output = self.source, self.output.layout
         combine, neutral = _COMBINE[self.function]
         across_channels = output.channels < source.channels
         total = Var(Vec.of(neutral, source.lanes))
-        # A subtotal for each row keeps long sums accurate, and lets rows overlap in the processor.
-        for i in loop(source.height // output.height):
-            subtotal = Var(Vec.of(neutral, source.lanes))
-            for j in loop(source.width // output.width):
-                pixel = sources[0] + ((y + i) * source.width + x + j) * source.stride
-                value = self._all_channels(pixel) if across_channels else (pixel + channel).load(source.lanes)
-                subtotal.value = combine(subtotal.value, value)
-            total.value = combine(total.value, subtotal.value)
+        for sample in loop(source.samples // output.samples):
+            # A subtotal for each row keeps long sums accurate, and lets rows overlap in the processor.
+            for i in loop(source.height // output.height):
+                subtotal = Var(Vec.of(neutral, source.lanes))
+                for j in loop(source.width // output.width):
+                    pixel = sources[0] + source.offset(sample + at.sample, at.y + i, at.x + j)
+                    value = self._all_channels(pixel) if across_channels else (pixel + channel).load(source.lanes)
+                    subtotal.value = combine(subtotal.value, value)
+                total.value = combine(total.value, subtotal.value)
         return across_lanes(total.value, combine).pick([0] * output.lanes) if across_channels else total.value
 
     def _all_channels(self, pixel: Ptr) -> Vec:
@@ -158,9 +162,9 @@ class DepthMax(Pointwise):
     def reads(self) -> float:
         return self.source.channels / self.output.layout.channels
 
-    def result(self, sources: list[Ptr], y: Int, x: Int, channel: Int) -> Vec:
+    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec:
         source, lanes, period = self.source, self.output.layout.lanes, self.output.layout.channels
-        pixel = sources[0] + (y * source.width + x) * source.stride
+        pixel = sources[0] + source.offset(*at)
         whole_periods = source.channels // period * period
         best = Var((pixel + channel).load(lanes))
         for start in loop(period, whole_periods, period):

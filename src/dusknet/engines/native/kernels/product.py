@@ -58,6 +58,10 @@ class Sums:
         for r, v, total in self:
             self._sums[r][v].value = total + (earlier + (r * stride + v * self._lanes)).load(self._lanes)
 
+    def store(self, totals: Ptr, stride: int) -> None:
+        for r, v, total in self:
+            (totals + (r * stride + v * self._lanes)).store(total)
+
     def __iter__(self) -> Iterator[tuple[int, int, Vec]]:
         for r, totals in enumerate(self._sums):
             for v, total in enumerate(totals):

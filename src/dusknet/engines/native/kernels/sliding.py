@@ -10,7 +10,9 @@ import numpy as np
 
 from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, loop, target
 from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, Writer, ceil_div
-from dusknet.graph.ops import Array, Window
+from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
+from dusknet.engines.native.kernels.product import Blocks
+from dusknet.graph.ops import Window
 
 
 class Strip(NamedTuple):
@@ -54,14 +56,15 @@ class SlidingKernel(RowKernel):
         length = ceil_div(layout.width, ceil_div(layout.width, longest))
         # Strips at an edge get code of their own, which leaves out the padding. The others share a loop.
         strips = [self._strip(x, min(length, layout.width - x)) for x in range(0, layout.width, length)]
-        for y in loop(call.first, call.last):
-            start = 0
+        for line in loop(call.first, call.last):
+            (sample, y), start = layout.locate(line), 0
+            own = source + self.source.offset(sample, 0, 0)
             for strip, alike in itertools.groupby(strips):
                 stop = start + length * len(list(alike))
                 for x in loop(start, stop, length):
                     for channel in loop(call.first_channel, call.last_channel, layout.lanes):
-                        for position, value in enumerate(self._slide(strip, source, constants, y, x, channel)):
-                            writer.write(value, y * layout.width + x, channel, position)
+                        for position, value in enumerate(self._slide(strip, own, constants, y, x, channel)):
+                            writer.write(value, line * layout.width + x, channel, position)
                 start = stop
 
     def _slide(self, strip: Strip, source: Ptr, constants: list[Ptr], y: Int, x: Int, channel: Int) -> list[Vec]:
@@ -96,25 +99,19 @@ class SlidingKernel(RowKernel):
 
 
 class Depthwise(SlidingKernel):
-    constants = 1
+    constants = 2
 
-    def pack(self, weight: Array, bias: Array) -> Array:
-        """For each vector of channels: the bias, then the taps."""
-        layout = self.output.layout
-        packed = np.zeros((layout.padded, 1 + weight[0].size), np.float32)
-        packed[: layout.channels] = np.column_stack([bias, weight.reshape(layout.channels, -1)])
-        return packed.reshape(layout.vectors, layout.lanes, -1).transpose(0, 2, 1)
-
-    def _block(self, constants: list[Ptr], channel: Int) -> Ptr:
-        return constants[0] + channel * (1 + self.rows.size * self.columns.size)
+    @property
+    def packing(self) -> Packing:
+        return Packing(Blocks(self.output.layout, 1), (CHANNEL, ROW, COLUMN), self.rows.size * self.columns.size)
 
     def start(self, constants: list[Ptr], channel: Int) -> Vec:
-        return self._block(constants, channel).load(self.output.layout.lanes)
+        return (constants[1] + channel).load(self.output.layout.lanes)
 
     def taps(self, constants: list[Ptr], channel: Int, row: Int) -> list[Vec]:
         lanes, size = self.output.layout.lanes, self.columns.size
-        line = self._block(constants, channel) + row * (size * lanes)
-        return [(line + (1 + tap) * lanes).load(lanes) for tap in range(size)]
+        line = constants[0] + (channel * (self.rows.size * size) + row * (size * lanes))
+        return [(line + tap * lanes).load(lanes) for tap in range(size)]
 
     def absorb(self, total: Vec, value: Vec, tap: Vec) -> Vec:
         return value * tap + total

@@ -6,10 +6,12 @@ convolution is the sum of unstrided ones over the phases of its input, so its ma
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from dusknet.engines.native.dsl import Int
 from dusknet.graph.ops import Array, Window
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
@@ -24,7 +26,8 @@ class Matrices(NamedTuple):
     result: Array
 
 
-class Scheme(NamedTuple):
+@dataclass(frozen=True)
+class Scheme:
     """F(outputs, window): that many neighbouring outputs from `products` multiplications."""
 
     outputs: int
@@ -43,9 +46,53 @@ class Scheme(NamedTuple):
     def matrices(self) -> Matrices:
         return _matrices(self.outputs, self.window.size, self.window.stride)
 
+    @property
+    def shrinks(self) -> bool:
+        """Whether the points of a scheme with fewer outputs are the first of this one's."""
+        return self.window.stride == 1
+
+    def first_input(self, output: Int) -> Int:
+        return output * self.window.stride - self.window.before
+
     def last(self, length: int) -> "Scheme":
         """Just large enough for the outputs that are left for the last tile."""
-        return Scheme((length - 1) % self.outputs + 1, self.window)
+        return replace(self, outputs=(length - 1) % self.outputs + 1)
+
+
+class SpreadScheme(Scheme):
+    """For an input that has a zero after each cell. Even and odd outputs then each see some of the taps."""
+
+    shrinks = False
+
+    @property
+    def products(self) -> int:
+        return self.outputs + self.window.size - 2
+
+    @property
+    def span(self) -> int:
+        return int(self.matrices.data.shape[1])
+
+    @property
+    def matrices(self) -> Matrices:
+        return _spread_matrices(self.outputs // 2, self.window.size, self.window.before % 2)
+
+    def first_input(self, output: Int) -> Int:
+        return output // 2 - self.window.before // 2
+
+
+class BackwardScheme(Scheme):
+    """Takes the gradient of a tile's outputs to that of its products."""
+
+    @property
+    def span(self) -> int:
+        return self.outputs
+
+    @property
+    def matrices(self) -> Matrices:
+        return super().matrices._replace(data=super().matrices.result.T)
+
+    def first_input(self, output: Int) -> Int:
+        return output
 
 
 def most_outputs(window: Window) -> int:
@@ -60,6 +107,19 @@ def _matrices(outputs: int, size: int, stride: int) -> Matrices:
         data.append(piece.data @ np.eye((outputs - 1) * stride + size)[phase::stride])
         filters.append(piece.filter @ np.eye(size)[phase::stride])
         results.append(piece.result)
+    return Matrices(np.vstack(data), np.vstack(filters), np.hstack(results))
+
+
+@functools.cache
+def _spread_matrices(pairs: int, size: int, lag: int) -> Matrices:
+    """`lag` is 1 if the first output's first tap falls on a zero."""
+    data, filters, results = [], [], []
+    for phase in (0, 1):
+        first_tap = (phase + lag) % 2
+        piece, skipped = _unstrided(pairs, len(range(first_tap, size, 2))), (phase + first_tap - lag) // 2
+        data.append(piece.data @ np.eye(piece.data.shape[1], pairs + (size - lag) // 2, skipped))
+        filters.append(piece.filter @ np.eye(size)[first_tap::2])
+        results.append(np.eye(2 * pairs)[:, phase::2] @ piece.result)
     return Matrices(np.vstack(data), np.vstack(filters), np.hstack(results))
 
 

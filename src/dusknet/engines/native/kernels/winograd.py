@@ -4,15 +4,16 @@ At each point of a transformed tile, the sum over channels is a matrix product o
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TypeVar
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, known, loop, select, when
+from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, loop, when
 from dusknet.engines.native.kernels.base import Call, Writer, ceil_div
 from dusknet.engines.native.kernels.product import Sums, Tile
-from dusknet.engines.native.kernels.toom_cook import Scheme, transform
+from dusknet.engines.native.kernels.tiling import TileReader
+from dusknet.engines.native.kernels.toom_cook import transform
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
 from dusknet.graph.ops import Array
 
@@ -23,35 +24,33 @@ _INPUT_LEAD = 1024
 
 
 class Winograd(WinogradLayout):
-    def pack(self, weight: Array, bias: Array) -> list[Array]:
-        """The filters, the biases, and a row of zeros that stands in for rows outside the map."""
-        if missing := self.chunks * self.chunk - self.source.channels:
-            weight = np.pad(weight, ((0, 0), (0, missing), (0, 0), (0, 0)))
-        packed = self.blocks.split(weight)
-        if self.stored:
-            taps = np.ascontiguousarray(np.moveaxis(packed, (2, 3), (0, 1)))
-            packed = np.empty((self.blocks.number, self.chunks, self.points, self.filter_stride), np.float32)
-            for point, values in enumerate(self._filter_points([list(row) for row in taps])):
-                packed[:, :, point] = values.reshape(self.blocks.number, self.chunks, -1)
-        zeros = np.zeros(self.columns.span * self.source.stride + self.source.padded)
-        return [packed, self.blocks.split(bias), zeros]
+    def stored_filters(self, packed: Array) -> Array:
+        """What the phase "filters" gives."""
+        shape = (self.blocks.number, self.chunks, self.chunk, self.rows.window.size, -1, self.blocks.width)
+        taps = np.ascontiguousarray(np.moveaxis(packed.reshape(shape), (3, 4), (0, 1)))
+        stored = np.empty((*shape[:2], self.points, self.chunk, self.blocks.width), np.float32)
+        for point, values in enumerate(self._filter_points([list(row) for row in taps])):
+            stored[:, :, point] = values
+        return stored
 
     def emit(self, call: Call) -> None:
+        if self.phase == "filters":
+            self._store_filters(call)
+            return
         source, weights, biases, zeros, shared = call.operands(5)
         writer = Writer(self.output, call)
         half, products, filters, inputs = (call.scratch + offset for offset in self.scratch_offsets[:-1])
+        reader = TileReader(self.tiling, self.source, source, zeros, half, self.chunk, self.input_stride)
         if self.phase == "inputs":
             for tile in loop(call.first, call.last):
                 slot = shared + (tile // self.group * self.inputs_size + tile % self.group * self.chunk)
-                channels = (call.first_channel, call.last_channel)
-                self._transform_input(source, zeros, half, slot, tile, *channels)
+                reader.transform(tile, call.first_channel, call.last_channel, slot)
             return
         if self.phase == "products":
             inputs = shared + call.first // self.group * self.inputs_size
         else:
             for tile in loop(call.first, call.last):
-                slot = inputs + (tile - call.first) * self.chunk
-                self._transform_input(source, zeros, half, slot, tile, 0, self.source.padded)
+                reader.transform(tile, 0, self.source.padded, inputs + (tile - call.first) * self.chunk)
 
         for block in loop(call.first_channel, call.last_channel):
             for chunk in loop(self.chunks):
@@ -64,62 +63,11 @@ class Winograd(WinogradLayout):
                 slot = products + (tile - call.first) * self.blocks.width
                 self._transform_output(slot, half, biases, writer, tile, block)
 
-    def _corner(self, tile: Int) -> tuple[Int, Int]:
-        """A tile's first output row and column."""
-        down, across = self.tiles_down - 1, self.tiles_across - 1
-        y, x = tile // self.tiles_across, tile % self.tiles_across
-        if self.trimmed:
-            other = tile - down
-            is_other = other.within(self.tiles - 1 - down)
-            y = select(is_other, other // across, tile.minimum(down))
-            x = select(is_other, other % across, known(across))
-        return y * self.rows.outputs, x * self.columns.outputs
-
-    def _schemes(self, full: Scheme, start: Int, length: int) -> Iterator[Scheme]:
-        """Generates the caller's loop body for each scheme that a tile may have; the right one runs."""
-        last = full.last(length) if self.trimmed else full
-        if last == full:
-            yield full
-            return
-        is_last = start > length - full.outputs
-        for scheme, applies in ((full, ~is_last), (last, is_last)):
-            with when(applies):
-                yield scheme
-
-    def _products(self, full: Scheme, start: Int, length: int) -> Index:
-        """How many points a tile has along one axis."""
-        if not self.trimmed:
-            return full.products
-        return (length - start).minimum(full.outputs) + (full.products - full.outputs)
-
-    def _transform_input(
-        self, source: Ptr, zeros: Ptr, half: Ptr, slot: Ptr, tile: Int, first: Index, last: Index
-    ) -> None:
-        layout, lanes, rows, columns = self.source, self.source.lanes, self.rows, self.columns
-        y, x = self._corner(tile)
-        top = y * rows.window.stride - rows.window.before
-        left = x * columns.window.stride - columns.window.before
-        corner = source + (top * layout.width + left) * layout.stride
-        lines = [
-            select((top + i).within(layout.height), corner + i * layout.width * layout.stride, zeros)
-            for i in range(rows.span)
-        ]
-        # Columns outside the map are passed over, and stay zero.
-        first_real, last_real = (0 - left).maximum(0), (layout.width - left).minimum(columns.span)
-        with when(last_real - first_real < columns.span):
-            for cell in loop(columns.span * rows.products):
-                (half + cell * lanes).store(Vec.of(0, lanes))
-        for channel in loop(first, last, lanes):
-            for scheme in self._schemes(rows, y, self.output.layout.height):
-                for j in loop(first_real, last_real):
-                    column = [(line + (j * layout.stride + channel)).load(lanes) for line in lines[: scheme.span]]
-                    _store(transform(scheme.matrices.data, column), half + j * (rows.products * lanes), lanes)
-            points = slot + (channel // self.chunk * (self.points * self.input_stride) + channel % self.chunk)
-            for scheme in self._schemes(columns, x, self.output.layout.width):
-                for i in loop(self._products(rows, y, self.output.layout.height)):
-                    row = _load(half + i * lanes, rows.products * lanes, scheme.span, lanes)
-                    start = points + i * (columns.products * self.input_stride)
-                    _store(transform(scheme.matrices.data, row), start, self.input_stride)
+    def _store_filters(self, call: Call) -> None:
+        packed, stored = call.operands(2)
+        taps = self.packing.depth // self.chunks * self.blocks.width
+        for piece in loop(call.first_channel, call.last_channel):
+            self._transform_filters(packed + piece * taps, stored + piece * self.packed_chunk)
 
     def _filter_points(self, taps: list[list[T]]) -> Iterable[T]:
         half = [transform(self.rows.matrices.filter, column) for column in zip(*taps, strict=True)]
@@ -132,8 +80,8 @@ class Winograd(WinogradLayout):
         for channel in loop(self.chunk):
             for vector in loop(0, width, lanes):
                 first = packed + (channel * (height * size * width) + vector)
-                taps = [_load(first + i * size * width, width, size, lanes) for i in range(height)]
-                _store(self._filter_points(taps), filters + (channel * width + vector), self.filter_stride)
+                taps = [(first + i * size * width).load_many(size, width, lanes) for i in range(height)]
+                (filters + (channel * width + vector)).store_many(self._filter_points(taps), self.filter_stride)
 
     def _multiply(self, inputs: Ptr, packed: Ptr, filters: Ptr, products: Ptr, chunk: Int, count: Int) -> None:
         """Adds one chunk of channels to the products of `count` tiles."""
@@ -145,7 +93,7 @@ class Winograd(WinogradLayout):
         # The weights that are needed next arrive meanwhile, a little in each turn of the innermost loop.
         upcoming = packed + (self.filter_stride if self.stored else self.packed_chunk)
         per_point = self.packed_chunk // self.points
-        fewest = min(self.group, *(len(tiles) for _, runs in self.runs for _, tiles in runs))
+        fewest = min(self.group, *(len(tiles) for _, runs in self.tiling.runs for _, tiles in runs))
         per_channel = ceil_div(per_point, ceil_div(fewest, height) * self.chunk)
 
         def strip(tile: Tile, point: Int, first: Int, done: Int) -> None:
@@ -163,7 +111,7 @@ class Winograd(WinogradLayout):
             totals = products + (point * self.product_stride + first * width)
             with when(chunk > 0):
                 sums.add_stored(totals, width)
-            _store((total for _, _, total in sums), totals, lanes)
+            sums.store(totals, width)
 
         def strips(point: Int, start: int, count: Index, rest: int) -> None:
             whole = count // height * height
@@ -172,7 +120,7 @@ class Winograd(WinogradLayout):
             for first in loop(start + whole, start + count, height) if rest else ():
                 strip(self.tile._replace(rows=rest), point, first, first - start)
 
-        for point_rows, runs in self.runs:
+        for point_rows, runs in self.tiling.runs:
             for i in loop(point_rows.start, point_rows.stop):
                 for point_columns, tiles in runs:
                     for j in loop(point_columns.start, point_columns.stop):
@@ -181,31 +129,23 @@ class Winograd(WinogradLayout):
 
     def _transform_output(self, slot: Ptr, half: Ptr, biases: Ptr, writer: Writer, tile: Int, block: Int) -> None:
         layout, lanes, rows, columns = self.output.layout, self.output.layout.lanes, self.rows, self.columns
-        y, x = self._corner(tile)
-        always_real = columns.last(layout.width).outputs
+        tiling, always_real = self.tiling, columns.last(layout.width).outputs
+        sample, y, x = tiling.corner(tile)
         for vector in loop(0, self.blocks.width, lanes):
-            for scheme in self._schemes(rows, y, layout.height):
-                for j in loop(self._products(columns, x, layout.width)):
+            for scheme in tiling.schemes(rows, y, layout.height):
+                for j in loop(tiling.products(columns, x, layout.width)):
                     start = slot + (j * self.product_stride + vector)
-                    column = _load(start, columns.products * self.product_stride, scheme.products, lanes)
-                    _store(transform(scheme.matrices.result, column), half + j * (rows.outputs * lanes), lanes)
+                    column = start.load_many(scheme.products, columns.products * self.product_stride, lanes)
+                    (half + j * (rows.outputs * lanes)).store_many(transform(scheme.matrices.result, column), lanes)
             bias = (biases + (block * self.blocks.width + vector)).load(lanes)
             channel = self.blocks.start(block) + vector
-            for scheme in self._schemes(columns, x, layout.width):
+            for scheme in tiling.schemes(columns, x, layout.width):
                 for i in loop((layout.height - y).minimum(rows.outputs)):
-                    row = _load(half + i * lanes, rows.outputs * lanes, scheme.products, lanes)
-                    values, pixel = transform(scheme.matrices.result, row), (y + i) * layout.width + x
+                    row = (half + i * lanes).load_many(scheme.products, rows.outputs * lanes, lanes)
+                    values = transform(scheme.matrices.result, row)
+                    pixel = (y + i + sample * layout.height) * layout.width + x
                     for step in range(always_real):
                         writer.write(values[step] + bias, pixel, channel, step)
                     with when(x + (columns.outputs - 1) < layout.width):
                         for step in range(always_real, scheme.outputs):
                             writer.write(values[step] + bias, pixel, channel, step)
-
-
-def _load(start: Ptr, stride: int, count: int, lanes: int) -> list[Vec]:
-    return [(start + i * stride).load(lanes) for i in range(count)]
-
-
-def _store(vectors: Iterable[Vec], start: Ptr, stride: int) -> None:
-    for i, vector in enumerate(vectors):
-        (start + i * stride).store(vector)

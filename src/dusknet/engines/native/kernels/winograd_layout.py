@@ -6,28 +6,27 @@ Tiles go through in groups, channels in chunks and filters in blocks:
     filters   [point][channel][filter]         stored ones: for each block and chunk
     products  [point][tile][filter]
 
-The last row and column of tiles usually overhang the map. Where all tiles form one group, those take a
-smaller scheme, whose points are the first of the full one's, and the other points' products leave them
-out. Tiles are then numbered so that each point's are a run: the last column, the others, the corner.
-
 Points lie an odd number of cache lines apart, or they would all fall into a few of the cache's sets.
 """
 
+import functools
 import itertools
 from dataclasses import dataclass
 from typing import Literal
 
 from dusknet.engines.native.kernels.base import Kernel, Layout, Output, Part, ceil_div, divide, grid, task_count
+from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks, Tile
+from dusknet.engines.native.kernels.tiling import Tiling, odd_lines
 from dusknet.engines.native.kernels.toom_cook import Scheme
 from dusknet.engines.native.target import LINE
 
-Phase = Literal["all", "inputs", "products"]
+Phase = Literal["all", "inputs", "products", "filters"]
 
 
 @dataclass(frozen=True)
 class WinogradLayout(Kernel):
-    """Parts count tiles, and blocks of filters (channels, in the phase "inputs")."""
+    """Parts count tiles, and blocks of filters (channels in the phase "inputs", chunks of blocks in "filters")."""
 
     output: Output
     source: Layout
@@ -39,52 +38,39 @@ class WinogradLayout(Kernel):
     stored: bool
     """Whether filters are transformed once, or afresh for each group, which takes a fraction of the memory."""
     phase: Phase = "all"
-    """Few tiles cannot occupy every thread. Then one step transforms them, and the next shares out filters."""
+    """Few tiles cannot occupy every thread. Then one step transforms them, and the next shares out filters.
+
+    Stored filters that change from run to run are transformed by a step of the phase "filters".
+    """
 
     @property
     def label(self) -> str:
-        return f"winograd {self.columns.outputs}x{self.rows.outputs}" + " inputs" * (self.phase == "inputs")
+        preparing = f" {self.phase}" if self.phase in ("inputs", "filters") else ""
+        return f"winograd {self.columns.outputs}x{self.rows.outputs}{preparing}"
 
     @property
     def blocks(self) -> Blocks:
         return Blocks(self.output.layout, self.tile.vectors)
 
-    @property
-    def tiles_across(self) -> int:
-        return ceil_div(self.output.layout.width, self.columns.outputs)
-
-    @property
-    def tiles_down(self) -> int:
-        return ceil_div(self.output.layout.height, self.rows.outputs)
+    @functools.cached_property
+    def tiling(self) -> Tiling:
+        plain = Tiling(self.output.layout, self.rows, self.columns)
+        can_trim = self.rows.shrinks and self.columns.shrinks and min(plain.down, plain.across) > 1
+        return plain._replace(trimmed=can_trim and self.group == plain.count)
 
     @property
     def tiles(self) -> int:
-        return self.tiles_across * self.tiles_down
+        return self.tiling.count
 
     @property
-    def trimmed(self) -> bool:
-        """Whether the last tiles take smaller schemes."""
-        unstrided = self.rows.window.stride == self.columns.window.stride == 1
-        return unstrided and self.group == self.tiles and min(self.tiles_down, self.tiles_across) > 1
-
-    @property
-    def runs(self) -> list[tuple[range, list[tuple[range, range]]]]:
-        """Rows of points; for each, columns of points, and the tiles that have those."""
-        layout, rows, columns = self.output.layout, self.rows.products, self.columns.products
-        if not self.trimmed:
-            return [(range(rows), [(range(columns), range(self.tiles))])]
-        down, across = self.rows.last(layout.height).products, self.columns.last(layout.width).products
-        everywhere, inside, inner = range(across), range(across, columns), self.tiles_down - 1
-        above_last = self.tiles - self.tiles_across
-        return [
-            (range(down), [(everywhere, range(self.tiles)), (inside, range(inner, self.tiles - 1))]),
-            (range(down, rows), [(everywhere, range(above_last)), (inside, range(inner, above_last))]),
-        ]
+    def packing(self) -> Packing:
+        taps = self.rows.window.size * self.columns.window.size
+        return Packing(self.blocks, (CHANNEL, ROW, COLUMN), self.chunks * self.chunk * taps)
 
     @property
     def work(self) -> tuple[tuple[int, int], ...]:
         """Pairs of a number of points and the number of tiles that they have."""
-        return tuple((len(i) * len(j), len(tiles)) for i, runs in self.runs for j, tiles in runs)
+        return tuple((len(i) * len(j), len(tiles)) for i, runs in self.tiling.runs for j, tiles in runs)
 
     @property
     def groups(self) -> int:
@@ -100,16 +86,16 @@ class WinogradLayout(Kernel):
 
     @property
     def input_stride(self) -> int:
-        return _odd_lines(self.group * self.chunk)
+        return odd_lines(self.group * self.chunk)
 
     @property
     def filter_stride(self) -> int:
         panel = self.chunk * self.blocks.width
-        return panel if self.stored else _odd_lines(panel)
+        return panel if self.stored else odd_lines(panel)
 
     @property
     def product_stride(self) -> int:
-        return _odd_lines(self.group * self.blocks.width)
+        return odd_lines(self.group * self.blocks.width)
 
     @property
     def inputs_size(self) -> int:
@@ -138,13 +124,12 @@ class WinogradLayout(Kernel):
         return self.scratch_offsets[-1]
 
     def parts(self, threads: int) -> list[Part]:
+        if self.phase == "filters":
+            pieces = self.blocks.number * self.chunks
+            return grid([(0, 0)], divide(pieces, task_count(pieces * self.packed_chunk, threads)))
         if self.phase == "inputs":
             count = task_count(4 * self.tiles * self.points * self.source.vectors, threads)
             tiles = divide(self.tiles, count)
             return grid(tiles, divide(self.source.padded, count // len(tiles), LINE))
         groups = [(first, min(first + self.group, self.tiles)) for first in range(0, self.tiles, self.group)]
         return grid(groups, divide(self.blocks.number, 1 if self.phase == "all" else 32 * threads))
-
-
-def _odd_lines(floats: int) -> int:
-    return (ceil_div(floats, LINE) | 1) * LINE

@@ -1,0 +1,88 @@
+"""The steps of a convolution and of its weights' gradient.
+
+Weights that are inputs, as in training, come as [filter][row][column][channel] and are packed in each run.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dusknet.engines.native import costs, gradient_costs
+from dusknet.engines.native.kernels.base import Output
+from dusknet.engines.native.kernels.direct import Direct
+from dusknet.engines.native.kernels.packing import Pack, Packing
+from dusknet.engines.native.kernels.pointwise import Reduction
+from dusknet.engines.native.kernels.sliding import Depthwise
+from dusknet.engines.native.kernels.tiling import zeros_needed
+from dusknet.engines.native.kernels.weight_gradients import DirectGradient
+from dusknet.engines.native.kernels.winograd import Winograd
+from dusknet.engines.native.memory import Address, Buffer
+from dusknet.engines.native.places import Places
+from dusknet.graph import ops
+from dusknet.graph.evaluate import value_of
+from dusknet.graph.gradient_ops import Turned, WeightGradient
+from dusknet.graph.tensor import Tensor
+
+
+def add_convolution(places: Places, conv: ops.Conv, root: Tensor, output: Output, written: list[Address]) -> None:
+    x, weight, bias = root.inputs
+    kernel: Depthwise | Direct | Winograd
+    if conv.groups == x.channels == root.channels:
+        kernel = Depthwise(output, places.read(x).layout, conv.rows, conv.columns)
+    else:
+        layouts = places.layout(x.shape), places.layout(root.shape)
+        kernel = costs.choose(conv, *layouts, places.target, places.threads, weight.varies)
+    source = places.padded(x, conv.rows, conv.columns) if isinstance(kernel, Direct) else places.read(x)
+    kernel = replace(kernel, output=output, source=source.layout)
+    biases = places.regions.constant(kernel.packing.blocks.split(value_of(bias)))
+    operands = [source.address, _filters(places, kernel, weight), biases]
+    if isinstance(kernel, Winograd):
+        operands.append(places.regions.constant(np.zeros(zeros_needed(kernel.columns, kernel.source))))
+        operands.append(Address(Buffer(0 if kernel.phase == "all" else kernel.groups * kernel.inputs_size)))
+        if kernel.phase == "products":
+            places.step(replace(kernel, phase="inputs", output=Output(output.layout)), *operands, written[0])
+    places.step(kernel, *operands, *written)
+
+
+def _filters(places: Places, kernel: Depthwise | Direct | Winograd, weight: Tensor) -> Address:
+    if weight.varies:
+        packed = _pack(places, kernel.packing, weight)
+        if not (isinstance(kernel, Winograd) and kernel.stored):
+            return packed
+        stored = Address(Buffer(kernel.blocks.number * kernel.chunks * kernel.packed_chunk))
+        places.step(replace(kernel, phase="filters", output=Output(kernel.output.layout)), packed, stored)
+        return stored
+    if isinstance(kernel, Direct) and kernel.groups > 1:
+        return places.regions.constant(kernel.pack_groups(value_of(weight)))
+    array = kernel.packing.apply(value_of(weight))
+    return places.regions.constant(
+        kernel.stored_filters(array) if isinstance(kernel, Winograd) and kernel.stored else array
+    )
+
+
+def _pack(places: Places, packing: Packing, weight: Tensor) -> Address:
+    given = weight.inputs[0] if isinstance(weight.op, Turned) else weight
+    assert isinstance(given.op, ops.Input)
+    _, channels, height, width = given.shape
+    start, (filter, channel, row, column) = 0, (height * width * channels, 1, width * channels, channels)
+    if isinstance(weight.op, Turned):
+        start, row, column = filter - channels, -row, -column
+        filter, channel = (filter, channel) if weight.op.depthwise else (channel, filter)
+    packed, source = Address(Buffer(packing.floats)), places.given(given.op.name)._replace(offset=start)
+    places.step(Pack(packing, weight.shape, (filter, channel, row, column)), source, packed)
+    return packed
+
+
+def add_weight_gradient(places: Places, op: WeightGradient, root: Tensor) -> None:
+    x, gradient, home = root.inputs[0], places.read(root.inputs[1]), places.home(root)
+    layouts = places.layout(x.shape), gradient.layout, home.layout
+    kernel = gradient_costs.choose(op, *layouts, places.target, places.threads)
+    shares = places.new(kernel.result) if kernel.result.samples > 1 else home
+    if isinstance(kernel, DirectGradient):
+        source, zeros = places.padded(x, op.rows, op.columns), []
+    else:
+        source = places.read(x)
+        zeros = [places.regions.constant(np.zeros(zeros_needed(kernel.columns, source.layout, gradient.layout)))]
+    places.step(replace(kernel, source=source.layout), source.address, gradient.address, *zeros, shares.address)
+    if shares is not home:
+        places.step(Reduction(Output(home.layout), shares.layout, "sum"), shares.address, home.address)

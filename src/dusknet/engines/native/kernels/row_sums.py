@@ -1,0 +1,92 @@
+"""Kernels that sum products along each row, channel by channel: for batch norm, and for depthwise weights."""
+
+import itertools
+from dataclasses import dataclass
+
+from dusknet.engines.native.dsl import Ptr, Var, Vec, loop, pieces, select, target
+from dusknet.engines.native.kernels.base import Call, Layout, Part, RowKernel, Writer, divide, task_count
+from dusknet.graph.ops import Window
+
+
+@dataclass(frozen=True)
+class RowMoments(RowKernel):
+    first: Layout
+    second: Layout
+
+    label = "moments"
+
+    @property
+    def reads(self) -> float:
+        return 2 * self.first.width
+
+    def parts(self, threads: int) -> list[Part]:
+        return [self.band(*lines) for lines in divide(self.first.lines, task_count(self.cycles, threads))]
+
+    def emit(self, call: Call) -> None:
+        first, second, centres = call.operands(3)
+        writer, lanes, width = Writer(self.output, call), self.first.lanes, self.first.width
+        for line in loop(call.first, call.last):
+            # Several vectors at once, or each sum would wait for itself.
+            for vector, count in pieces(0, self.first.vectors, 4):
+                channels = [(vector + i) * lanes for i in range(count)]
+                sums = [(Var(Vec.of(0, lanes)), Var(Vec.of(0, lanes))) for _ in channels]
+                centre = (centres + channels[0]).load_many(count, lanes, lanes)
+                for pixel in loop(line * width, (line + 1) * width):
+                    a = (first + (pixel * self.first.stride + channels[0])).load_many(count, lanes, lanes)
+                    b = (second + (pixel * self.second.stride + channels[0])).load_many(count, lanes, lanes)
+                    for i, (total, product) in enumerate(sums):
+                        total.value += a[i]
+                        product.value += a[i] * (b[i] - centre[i])
+                for channel, pair in zip(channels, sums, strict=True):
+                    for column, total in enumerate(pair):
+                        writer.write(total.value, 2 * line, channel, column)
+
+
+@dataclass(frozen=True)
+class DepthwiseTaps(RowKernel):
+    source: Layout
+    gradient: Layout
+    rows: Window
+    columns: Window
+
+    label = "depthwise gradient"
+
+    @property
+    def reads(self) -> float:
+        return self.gradient.width
+
+    def emit(self, call: Call) -> None:
+        source, gradient = call.operands(2)
+        writer, size, lanes = Writer(self.output, call), self.columns.size, self.source.lanes
+        for line in loop(call.first, call.last):
+            sample, y = self.gradient.locate(line)
+            gradients = gradient + line * (self.gradient.width * self.gradient.stride)
+            for channel in loop(call.first_channel, call.last_channel, lanes):
+                for first, count in pieces(0, self.rows.size, max(1, (target().registers - 4) // size)):
+                    top = y * self.rows.stride - self.rows.before
+                    rows = [top + (first + i) * self.rows.dilation for i in range(count)]
+                    lines = [source + self.source.offset(sample, row.nearest_in(self.source.height), 0) for row in rows]
+                    sums = self._sums([start + channel for start in lines], gradients + channel)
+                    for i, row in enumerate(rows):
+                        for j, total in enumerate(sums[i]):
+                            real = select(row.within(self.source.height), total.value, Vec.of(0, lanes))
+                            writer.write(real, line * self.output.layout.width + first * size, channel, i * size + j)
+
+    def _sums(self, lines: list[Ptr], gradients: Ptr) -> list[list[Var[Vec]]]:
+        window, lanes = self.columns, self.source.lanes
+        sums = [[Var(Vec.of(0, lanes)) for _ in range(window.size)] for _ in lines]
+
+        def real_taps(x: int) -> list[int]:
+            left = x * window.stride - window.before
+            return [j for j in range(window.size) if 0 <= left + j * window.dilation < self.source.width]
+
+        # Outputs whose windows lie alike against the edges share a loop.
+        for taps, alike in itertools.groupby(range(self.gradient.width), real_taps):
+            outputs = list(alike)
+            for x in loop(outputs[0], outputs[-1] + 1):
+                factor = (gradients + x * self.gradient.stride).load(lanes)
+                for line, totals in zip(lines, sums, strict=True):
+                    left = line + (x * window.stride - window.before) * self.source.stride
+                    for j in taps:
+                        totals[j].value += (left + j * window.dilation * self.source.stride).load(lanes) * factor
+        return sums

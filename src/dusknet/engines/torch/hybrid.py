@@ -1,0 +1,108 @@
+"""Training on a CPU: stretches of a graph run on the native kernels, each as one op of PyTorch's autograd.
+
+Whatever the native engine has no derivative for, and all arithmetic on parameters alone, stays with PyTorch.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from dusknet.engines.native.derivatives import has_rule
+from dusknet.engines.native.learning import Learner
+from dusknet.engines.native.target import Target
+from dusknet.engines.native.threads import Pool
+from dusknet.engines.torch.lowering import NORM_MOMENTUM, lower
+from dusknet.graph import ops
+from dusknet.graph.passes import Graph, Stretch, expand_activations, fold_constants, rewrite, stretches
+from dusknet.graph.tensor import Tensor, ancestry, zeros
+
+
+class Hybrid:
+    def __init__(self, graph: Graph, pool: Pool, target: Target) -> None:
+        graph = rewrite(fold_constants(expand_activations(graph)), _detach_draws)
+        cut, self._outputs = stretches(graph, has_rule)
+        self._stretches: list[tuple[Stretch, Callable[..., Sequence[torch.Tensor]]]] = []
+        for stretch in cut:
+            if stretch.chosen and any(isinstance(x.op, ops.Conv) for x in ancestry(stretch.graph)):
+                self._stretches.append((stretch, _NativeStretch(stretch, pool, target)))
+            else:
+                self._stretches.append((stretch, lower(stretch.graph, stretch.reads, torch.device("cpu"), torch.float32)))
+
+    def __call__(self, named: Mapping[str, torch.Tensor]) -> list[torch.Tensor]:
+        """Takes the input and the parameters."""
+        values = dict(named)
+        for stretch, run in self._stretches:
+            values.update(zip(stretch.gives, run(*(values[name] for name in stretch.reads)), strict=True))
+        return [values[name] for name in self._outputs]
+
+
+def _detach_draws(x: Tensor) -> Tensor:
+    """Random numbers need only a shape, so PyTorch can draw them all beforehand, and they end no stretch."""
+    if not isinstance(x.op, ops.Random):
+        return x
+    return Tensor(x.op, Tensor(ops.Repeat(), zeros(1, *x.shape[1:]), next(t for t in ancestry([x]) if t.varies)))
+
+
+class _Variant(NamedTuple):
+    batch: int
+    wanted: tuple[str, ...]
+
+
+class _NativeStretch:
+    def __init__(self, stretch: Stretch, pool: Pool, target: Target) -> None:
+        self.names, self._pool, self._target = stretch.reads, pool, target
+        self._graph = rewrite(stretch.graph, _as_map)
+        tensors = ancestry(stretch.graph)
+        weights = (x.inputs[1].op for x in tensors if isinstance(x.op, ops.Conv))
+        self.filters = {weight.name for weight in weights if isinstance(weight, ops.Input)}
+        self._batched = next(x.op.name for x in tensors if isinstance(x.op, ops.Input) and x.shape[0] == ops.BATCH)
+        self.watched = [isinstance(y.op, ops.StopGradient) for y in stretch.graph]
+        self._latest: dict[_Variant, Learner] = {}
+
+    def __call__(self, *tensors: torch.Tensor) -> Sequence[torch.Tensor]:
+        named = dict(zip(self.names, tensors, strict=True))
+        wanted = tuple(name for name, tensor in named.items() if tensor.requires_grad and torch.is_grad_enabled())
+        variant = _Variant(len(named[self._batched]), wanted)
+        if variant not in self._latest:
+            self._latest = {variant: Learner(self._graph, wanted, variant.batch, self._pool, self._target)}
+        outputs: Sequence[torch.Tensor] = _NativeOp.apply(self, self._latest[variant], *tensors)
+        return outputs
+
+    def as_stored(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.permute(0, 2, 3, 1) if name in self.filters else tensor
+
+
+def _as_map(x: Tensor) -> Tensor:
+    is_vector = isinstance(x.op, ops.Input) and len(x.shape) == 1
+    return Tensor(x.op, shape=(1, *x.shape, 1, 1)) if is_vector else x
+
+
+class _NativeOp(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, stretch: _NativeStretch, learner: Learner, *tensors: torch.Tensor) -> Any:
+        named = dict(zip(stretch.names, tensors, strict=True))
+        done = learner({name: _array(stretch.as_stored(name, tensor)) for name, tensor in named.items()})
+        for name, value in done.statistics:
+            running = named[name].numpy()
+            running += NORM_MOMENTUM * (value.ravel() - running)
+        context.stretch, context.finish = stretch, done.backward
+        context.shapes = [stretch.as_stored(name, tensor).shape for name, tensor in named.items()]
+        outputs = tuple(map(torch.from_numpy, done.outputs))
+        context.mark_non_differentiable(*(y for y, watched in zip(outputs, stretch.watched, strict=True) if watched))
+        return outputs
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, *seeds: torch.Tensor) -> Any:
+        found, gradients = context.finish(list(map(_array, seeds))), []
+        for name, shape in zip(context.stretch.names, context.shapes, strict=True):
+            gradient = torch.from_numpy(found[name].reshape(shape)) if name in found else None
+            is_filter = gradient is not None and name in context.stretch.filters
+            gradients.append(gradient.permute(0, 3, 1, 2) if gradient is not None and is_filter else gradient)
+        return None, None, *gradients
+
+
+def _array(tensor: torch.Tensor) -> ops.Array:
+    return np.ascontiguousarray(tensor.detach().numpy(), np.float32)

@@ -1,0 +1,100 @@
+"""The ops that derivatives need besides the ordinary ones. No layer uses them, and only the native engine has them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dusknet.graph.ops import Array, Conv, Op, Shape, Sliding
+
+
+@dataclass(frozen=True)
+class Turned(Op):
+    """Filters that lead from a convolution's result back to its input."""
+
+    depthwise: bool
+
+    def shape(self, *inputs: Shape) -> Shape:
+        filters, channels, *window = inputs[0]
+        return inputs[0] if self.depthwise else (channels, filters, *window)
+
+    def compute(self, *inputs: Array) -> Array:
+        mirrored = inputs[0][:, :, ::-1, ::-1]
+        return mirrored if self.depthwise else mirrored.swapaxes(0, 1)
+
+
+@dataclass(frozen=True)
+class SpreadConv(Conv):
+    """Convolves a map as if a zero followed each of its cells, down and across."""
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (batch, channels, height, width), *others = inputs
+        return super().shape((batch, channels, 2 * height, 2 * width), *others)
+
+    def compute(self, *inputs: Array) -> Array:
+        return Conv(self.rows, self.columns).compute(np.kron(inputs[0], [[1, 0], [0, 0]]), *inputs[1:])
+
+
+class WeightGradient(Sliding):
+    """From a dense convolution's input and its result's gradient, to a map of [filter][tap][channel]."""
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return (1, inputs[1][1], self.rows.size * self.columns.size, inputs[0][1])
+
+    def compute(self, *inputs: Array) -> Array:
+        x, gradient = inputs
+        return np.stack([np.einsum("nchw,nfhw->fc", seen, gradient) for _, _, seen in self.taps(x, 0)], 1)[None]
+
+
+class DepthwiseGradient(Sliding):
+    """The same for a depthwise convolution, but for each row of the result apart, with a column for each tap."""
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return (*inputs[1][:3], self.rows.size * self.columns.size)
+
+    def compute(self, *inputs: Array) -> Array:
+        x, gradient = inputs
+        return np.stack([(seen * gradient).sum(3) for _, _, seen in self.taps(x, 0)], 3)
+
+
+class Moments(Op):
+    """From a, b and a centre for each channel. For each row, two columns: the sums of a, and of a * (b - centre)."""
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return (*inputs[0][:3], 2)
+
+    def compute(self, *inputs: Array) -> Array:
+        a, b, centre = inputs
+        return np.stack([a.sum(3), (a * (b - centre)).sum(3)], 3)
+
+
+def _cell_numbers(shape: Shape) -> Array:
+    return np.arange(shape[2] * shape[3], dtype=np.float32).reshape(1, 1, *shape[2:])
+
+
+class Winners(Sliding):
+    """For each window of a max pool, the number of its first largest cell."""
+
+    def compute(self, *inputs: Array) -> Array:
+        (x,) = inputs
+        values, numbers = (
+            np.stack([seen for _, _, seen in self.taps(array, -np.inf)]) for array in (x, _cell_numbers(x.shape))
+        )
+        return np.asarray(np.take_along_axis(numbers, values.argmax(0)[None], 0)[0])
+
+
+@dataclass(frozen=True)
+class Unpool(Sliding):
+    """From a max pool's winners and its result's gradient, to the gradient of its input."""
+
+    height: int
+    width: int
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return (*inputs[0][:2], self.height, self.width)
+
+    def compute(self, *inputs: Array) -> Array:
+        winners, gradient = inputs
+        cells = np.zeros((*winners.shape[:2], self.height * self.width), gradient.dtype)
+        sample, channel, _, _ = np.indices(winners.shape)
+        np.add.at(cells, (sample, channel, winners.astype(int)), gradient)
+        return cells.reshape(self.shape(winners.shape))
