@@ -1,9 +1,64 @@
 import os
 
+import numpy as np
 import pytest
+
+from dusknet.engines.native import program
+from dusknet.engines.native.planner import plan
+from dusknet.engines.native.target import host
+from dusknet.engines.native.threads import Pool
+from dusknet.graph.ops import BATCH, Input
+from dusknet.graph.passes import for_inference
+from dusknet.graph.tensor import ancestry
+
+import emulation
+from graphs import TARGETS
+from runs import write_data
+from support import assert_close, meaning
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory):
     """The tests neither use nor fill the user's own cache."""
     os.environ["DUSKNET_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(params=TARGETS)
+def target(request):
+    if request.param == "NEON" and not emulation.AVAILABLE and not host().is_arm:
+        pytest.skip(f"needs {', '.join(emulation.TOOLS)}")
+    return host() if request.param == "NEON" and host().is_arm else TARGETS[request.param]
+
+
+@pytest.fixture
+def check(target, tmp_path, monkeypatch):
+    def poisoned(floats, allocate=program.allocate):
+        memory = allocate(floats)
+        memory.fill(np.nan)
+        return memory
+
+    monkeypatch.setattr(program, "allocate", poisoned)
+
+    def check(x, *graph, spread=1.0, batch=1):
+        """Runs the graph's kernels on random inputs, and compares with its meaning."""
+        inputs, draw = [t for t in ancestry([x, *graph]) if isinstance(t.op, Input)], np.random.default_rng(0).normal
+        shapes = {t.op.name: [batch if size == BATCH else size for size in t.shape] for t in inputs}
+        values = {name: draw(0, spread, shape).astype(np.float32) for name, shape in shapes.items()}
+        expected = meaning(graph, values)
+        steps, names = plan(for_inference(graph, {}), target, 2, batch)
+        given = [values[name].transpose(0, 2, 3, 1).copy() if name == "filters" else values[name] for name in names]
+        if target is emulation.NEON:
+            got = emulation.emulate(steps, given, [y.shape for y in expected], tmp_path)
+        else:
+            got, compiled = [np.empty(y.shape, np.float32) for y in expected], program.Program(steps, target, 2)
+            program.Workspace(compiled, 2).run(Pool(2), [*given, *got])
+        for index, pair in enumerate(zip(got, expected, strict=True)):
+            assert_close(*pair, what=f"{graph[index].op} of {x.shape}")
+
+    return check
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write_data()

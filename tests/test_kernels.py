@@ -6,78 +6,24 @@ import re
 import numpy as np
 import pytest
 
-from dusknet.engines.native import compiler, costs, program, resizer
+from dusknet.engines.native import compiler, costs, resizer
 from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.kernels.base import Layout
 from dusknet.engines.native.kernels.direct import Direct
 from dusknet.engines.native.kernels.resize import Resize
 from dusknet.engines.native.kernels.toom_cook import Scheme, most_outputs, transform
 from dusknet.engines.native.planner import plan
-from dusknet.engines.native.target import Target, host, narrowed_to_avx2
+from dusknet.engines.native.target import Target
 from dusknet.graph import ops
 from dusknet.graph.activations import ACTIVATIONS
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.passes import for_inference
-from dusknet.graph.tensor import Tensor, concat, constant
+from dusknet.graph.tensor import Tensor, concat
 from dusknet.vision.fit import FILL, Fit
 
 import emulation
-from support import assert_close, meaning, photo
-
-# Where the processor lacks a width, LLVM splits the vectors: that still tests what is generated for it.
-TARGETS = {
-    "16 lanes": host()._replace(lanes=16, registers=32),
-    "8 lanes": narrowed_to_avx2(host()),
-    "NEON": emulation.NEON,
-}
-CHANNELS = [1, 2, 3, 5, 8, 12, 16, 17, 24, 33, 48, 70]
-
-
-@pytest.fixture(params=TARGETS)
-def target(request):
-    if request.param == "NEON" and not emulation.AVAILABLE and not host().is_arm:
-        pytest.skip(f"needs {', '.join(emulation.TOOLS)}")
-    return host() if request.param == "NEON" and host().is_arm else TARGETS[request.param]
-
-
-@pytest.fixture
-def check(target, tmp_path, monkeypatch):
-    def poisoned(floats, allocate=program.allocate):
-        memory = allocate(floats)
-        memory.fill(np.nan)
-        return memory
-
-    monkeypatch.setattr(program, "allocate", poisoned)
-
-    def check(x, *graph, spread=1.0):
-        values = np.random.default_rng(0).normal(0, spread, (1, *x.shape[1:])).astype(np.float32)
-        expected = meaning(graph, {"input": values})
-        if target is emulation.NEON:
-            steps, _ = plan(for_inference(graph, {}), target, threads=2)
-            got = emulation.emulate(steps, [values], [y.shape for y in expected], tmp_path)
-        else:
-            got = NativeEngine({}, 2, target).compile(graph)({"input": values})
-        for index, pair in enumerate(zip(got, expected, strict=True)):
-            assert_close(*pair, what=f"{graph[index].op} of {x.shape}")
-
-    return check
-
-
-def some_input(rng, channels=None, least=1, most=30):
-    shape = (BATCH, channels or rng.choice(CHANNELS), rng.randint(least, most), rng.randint(least, most))
-    return Tensor(ops.Input("input"), shape=shape)
-
-
-def convolve(x, filters, rows, columns=None, groups=1):
-    columns, values = columns or rows, np.random.default_rng(filters)
-    shape = (filters, x.channels // groups, rows.size, columns.size)
-    weight = values.normal(0, np.prod(shape[1:]) ** -0.5, shape)
-    return Tensor(ops.Conv(rows, columns, groups), x, constant(weight), constant(values.normal(size=filters)))
-
-
-def some_window(rng, dilations=(1, 1, 2)):
-    size, margin = rng.choice([1, 2, 3, 3, 5]), rng.randint(0, 3)
-    return Window(size, rng.choice([1, 1, 2, 3]), margin, margin, rng.choice(dilations))
+from graphs import CHANNELS, convolve, some_input, some_window
+from support import assert_close, photo
 
 
 def choose_at_random(monkeypatch, rng, direct):

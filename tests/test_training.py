@@ -13,54 +13,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image
 
 import dusknet
 from dusknet import DusknetError, cli
 from dusknet.data.adapt import TEMPLATES
 from dusknet.formats.weights import read_weights
 from dusknet.generate import generate
-from dusknet.train.loop import Options, Training
 from dusknet.train.transfer import fitting_arrays
 from dusknet.vision.boxes import corners
 
-from support import architecture, write_cfg, write_model
-
-COLOURS = [(230, 30, 30), (30, 30, 230)]
-CONV = "[conv] filters=16 size=3 pad=1 batch_normalize=1 activation=leaky"
-BODY = f"{CONV} stride=2 {CONV} stride=2 {CONV} stride=2 [dropout] probability=0.02 {CONV}"
-YOLO = "[conv] filters=7 activation=linear [yolo] classes=2 anchors=16,16 jitter=0.1"
-CLASSIFIER = "[avgpool] [conv] filters=2 activation=linear [softmax]"
-RECIPE = "batch=8 subdivisions=2 learning_rate=0.01 burn_in=10 policy=poly power=1 exposure=1.2"
-
-
-@pytest.fixture
-def data(tmp_path, monkeypatch):
-    """Pictures of a red or a blue rectangle, which serve detectors and classifiers alike."""
-    monkeypatch.chdir(tmp_path)
-    rng = random.Random(0)
-    for number in range(60):
-        class_id, part = number % 2, "valid" if number < 12 else "train"
-        path = Path("images", part, f"{number}_{['red', 'blue'][class_id]}.png")
-        label = Path("labels", part, path.stem + ".txt")
-        left, top, width, height = rng.randint(8, 30), rng.randint(2, 22), rng.randint(12, 22), rng.randint(12, 22)
-        picture = Image.new("RGB", (64, 48), (90, 140, 90))
-        ImageDraw.Draw(picture).rectangle((left, top, left + width - 1, top + height - 1), COLOURS[class_id])
-        for file in (path, label):
-            file.parent.mkdir(parents=True, exist_ok=True)
-        picture.save(path)
-        label.write_text(f"{class_id} {(left + width / 2) / 64} {(top + height / 2) / 48} {width / 64} {height / 48}\n")
-    Path("set.names").write_text("red\nblue\n")
-    Path("set.data").write_text("classes=2\ntrain=images/train\nvalid=images/valid\nnames=set.names\nsavelast=5\n")
-    return Path("set.data")
-
-
-def cfg_for(iterations, head=YOLO, net=""):
-    return write_cfg(".", f"{BODY} {head}", 64, 48, net=f"{net} {RECIPE} max_batches={iterations}")
-
-
-def training(data, cfg, **options):
-    return Training(data, cfg, Options(**{"seed": 1, "threads": 1, "device": "cpu"} | options))
+from runs import BODY, CLASSIFIER, COLOURS, CONV, YOLO, cfg_for, files_of, losses_in, training
+from support import architecture, write_model
 
 
 @pytest.mark.parametrize(
@@ -82,7 +46,7 @@ def training(data, cfg, **options):
 )
 def test_it_learns_and_eval_agrees(data, head, metric, capsys):
     cfg_for(300, head, "max_crop=70")
-    assert cli.run("train set.data --cfg net.cfg --seed 0 --threads 1 --device cpu".split()) == 0
+    assert cli.run("train set.data --cfg net.cfg --seed 0 --threads 1 --device cpu --engine native".split()) == 0
     assert "backup/net_final.weights" in capsys.readouterr().out.replace(os.sep, "/")
     rows = list(csv.DictReader(Path("backup/net_metrics.csv").read_text().splitlines()))
     assert [int(row["iteration"]) for row in rows] == list(range(1, 301))
@@ -93,11 +57,6 @@ def test_it_learns_and_eval_agrees(data, head, metric, capsys):
     assert read_weights(Path("backup/net_final.weights")).seen == 300 * 8
     for picture in ("backup/chart.png", "backup/net_batch.jpg", "p/confusion.png"):
         assert np.asarray(Image.open(picture)).std() > 0
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_it_learns_on_a_gpu(data):
-    assert list(training(data, cfg_for(300), device="cuda"))[-1].score > 0.9
 
 
 @pytest.mark.parametrize("net", ["", "mosaic=1", "letter_box=1 mosaic=1", "blur=1 flip=0", "contrastive=1"])
@@ -130,20 +89,14 @@ def test_mixed_pictures_have_the_labels_of_their_pixels(data, way):
     assert ((truth > 0.05) & (truth < 0.95)).any()
 
 
-def files_of(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).glob("*.weights")}
-
-
-def losses_in(folder):
-    return [row[:4] for row in csv.reader(Path(folder, "net_metrics.csv").read_text().splitlines())]
-
-
-@pytest.mark.parametrize("net", ["mosaic=1 ema_alpha=0.9", "adam=1 learning_rate=0.001"])
-def test_a_resumed_run_is_the_unbroken_one(data, net):
+@pytest.mark.parametrize(
+    ("net", "engine"), [("mosaic=1 ema_alpha=0.9", "native"), ("adam=1 learning_rate=0.001", "torch")]
+)
+def test_a_resumed_run_is_the_unbroken_one(data, net, engine):
     cfg = cfg_for(24, f"{YOLO} random=1", f"{net} resize_step=16")
-    list(training(data, cfg, backup=Path("whole")))
+    list(training(data, cfg, backup=Path("whole"), engine=engine))
     for last, seed in ((7, 1), (16, 99), (24, None)):  # the seed that counts is the stored one
-        run = training(data, cfg, resume=True, seed=seed)
+        run = training(data, cfg, resume=True, seed=seed, engine=engine)
         for progress in run:
             if progress.iteration == last - 1:
                 run.stop()

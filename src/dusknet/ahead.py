@@ -10,9 +10,13 @@ Result = TypeVar("Result")
 
 
 def ahead(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int, start_thread: Callable[[], None] | None = None
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    start_thread: Callable[[], None] | None = None,
+    depth: int = 2,
 ) -> Iterator[Result]:
-    """Like `map`, with threads that work a few items ahead."""
+    """Like `map`, with threads that work `depth` items ahead."""
     items = iter(items)
     first = list(itertools.islice(items, 2))
     if len(first) < 2:
@@ -25,7 +29,7 @@ def ahead(
     try:
         for item in itertools.chain(first, items):
             pending.append(executor.submit(work, item))
-            if len(pending) > 2 * threads:
+            if len(pending) > depth:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -3,11 +3,11 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from dusknet.engines.base import Engine, Timing
+from dusknet.engines.base import Timing
 from dusknet.engines.native.engine import NativeEngine, NativeNetwork
 from dusknet.engines.native.resizer import Resizer
 from dusknet.engines.native.target import default_threads
@@ -28,8 +28,13 @@ from dusknet.vision.fit import Fit, Size
 from dusknet.vision.pictures import Picture, Pixels, read_picture, with_channels
 from dusknet.vision.sources import Sources
 
+if TYPE_CHECKING:
+    from dusknet.engines.torch.engine import TorchEngine
+
 EngineName = Literal["native", "torch"]
 Precision = Literal["exact", "fast"]
+
+_DEVICE_BATCH = 8
 
 
 class Settings(NamedTuple):
@@ -91,10 +96,17 @@ class Model:
         self.threads = default_threads() if settings.threads is None else settings.threads
         self._native = NativeEngine(parameters, self.threads)
         self._resize = Resizer(self._native)
-        self.runner = Runner(net, _engine(self._native, settings))
+        engine = _engine(self._native, settings)
+        self.runner = Runner(net, engine)
         self._outputs = architecture.choose(None)
         self.heads = Heads(net)
-        self.runner.compiled(self._outputs)
+        self._find_on_device = None
+        if not isinstance(engine, NativeEngine) and self.heads.decoders and not net.states:
+            from dusknet.device_finding import DeviceFinder
+
+            self._find_on_device = DeviceFinder(net, engine)
+        else:
+            self.runner.compiled(self._outputs)
 
     def __repr__(self) -> str:
         size = f"{self.size[0]}x{self.size[1]}"
@@ -142,7 +154,7 @@ class Model:
         `tile` also looks at overlapping tiles, for small objects in large pictures.
         """
         self._check_detection(threshold, nms)
-        return self._detect(self.read(picture, bgr=bgr, exif=exif), threshold, nms, clip, tile)
+        return self._detect([self.read(picture, bgr=bgr, exif=exif)], threshold, nms, clip, tile)[0]
 
     def stream(
         self,
@@ -166,7 +178,8 @@ class Model:
         # A picture to each thread beats every thread on each picture, unless order matters to the network.
         side_by_side = self.settings.engine == "native" and not self._net.states
         start_thread = self._native.work_alone if side_by_side else None
-        return Streamer(read, detect, self.threads, start_thread).frames(sources, on_error)
+        batch = _DEVICE_BATCH if self._find_on_device and not tile else 1
+        return Streamer(read, detect, self.threads, start_thread, batch).frames(sources, on_error)
 
     def classify(
         self, picture: Picture, top: int = 5, *, bgr: bool = False, exif: bool | None = None
@@ -217,15 +230,25 @@ class Model:
             if not 0 <= value <= 1:
                 raise DusknetError(f"{name} is {value}; it must be from 0 to 1")
 
-    def _detect(self, pixels: Pixels, threshold: float, nms: float, clip: bool, tile: bool) -> Detections:
-        def look(part: Pixels) -> Candidates:
-            fit = self.fit(part)
-            return self.heads.candidates(self.run(part, fit), fit, threshold).suppressed(nms, self.heads.nms_exponent)
+    def _detect(
+        self, pictures: Sequence[Pixels], threshold: float, nms: float, clip: bool, tile: bool
+    ) -> list[Detections]:
+        def look(*parts: Pixels) -> list[Candidates]:
+            return [found.suppressed(nms, self.heads.nms_exponent) for found in self._candidates(parts, threshold)]
 
         if tile and self._net.states:
             raise DusknetError(f"{self.architecture.path}: a recurrent network cannot look at tiles")
-        found = look_at_tiles(look, pixels, self.size, nms) if tile else look(pixels)
-        return Detections(*found, self.names, (pixels.shape[1], pixels.shape[0]), clip)
+        tiled = (look_at_tiles(lambda part: look(part)[0], pixels, self.size, nms) for pixels in pictures)
+        return [
+            Detections(*found, self.names, (pixels.shape[1], pixels.shape[0]), clip)
+            for pixels, found in zip(pictures, tiled if tile else look(*pictures), strict=True)
+        ]
+
+    def _candidates(self, pictures: Sequence[Pixels], threshold: float) -> list[Candidates]:
+        fits = list(map(self.fit, pictures))
+        if self._find_on_device:
+            return self._find_on_device([with_channels(pixels, self.channels) for pixels in pictures], fits, threshold)
+        return [self.heads.candidates(self.run(p, fit), fit, threshold) for p, fit in zip(pictures, fits, strict=True)]
 
 
 def _letterboxes(architecture: Architecture, wanted: bool | None) -> bool:
@@ -236,7 +259,7 @@ def _letterboxes(architecture: Architecture, wanted: bool | None) -> bool:
     return letterbox
 
 
-def _engine(native: NativeEngine, settings: Settings) -> Engine:
+def _engine(native: NativeEngine, settings: Settings) -> "NativeEngine | TorchEngine":
     for name, choices in (("engine", EngineName), ("precision", Precision)):
         if getattr(settings, name) not in get_args(choices):
             raise DusknetError(f"{name} is {getattr(settings, name)}; use {' or '.join(get_args(choices))}")
@@ -248,4 +271,8 @@ def _engine(native: NativeEngine, settings: Settings) -> Engine:
         return native
     with needing("train"):
         from dusknet.engines.torch.engine import TorchEngine
-    return TorchEngine(native.parameters, settings.device, settings.threads)
+    return TorchEngine(native.parameters, settings.device, settings.threads, settings.precision == "fast")
+
+
+def engine_for(device: str) -> EngineName:
+    return "native" if device == "cpu" else "torch"

@@ -13,6 +13,7 @@ from dusknet.engines.base import Engine, Runnable
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
 from dusknet.layers.base import Builder
+from dusknet.recent import Recent
 
 _KEPT = 4
 """Choices of layers that stay compiled. Each has its own copy of the weights."""
@@ -26,18 +27,17 @@ class Compiled(NamedTuple):
 class Runner:
     def __init__(self, net: Builder, engine: Engine) -> None:
         self._net, self._engine = net, engine
-        self._compiled: dict[tuple[int, ...], Compiled] = {}
+        self._compiled: Recent[tuple[int, ...], Compiled] = Recent(_KEPT)
         self.state: dict[str, Array] = {}
         self._lock = threading.Lock()
         _runners.add(self)
 
     def compiled(self, layers: tuple[int, ...]) -> Compiled:
-        found = self._compiled.get(layers)
-        if found is None:
+        def make() -> Compiled:
             graph, states = self._net.graph(layers)
-            found = Compiled(self._engine.compile(graph), states)
-            self._compiled = dict([*self._compiled.items(), (layers, found)][-_KEPT:])
-        return found
+            return Compiled(self._engine.compile(graph), states)
+
+        return self._compiled.get(layers, make)
 
     def __call__(self, x: Array, layers: tuple[int, ...], steps: int) -> list[Array]:
         run, states = self.compiled(layers)

@@ -1,7 +1,7 @@
 """Detection in many pictures at once, with results in order."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,40 +23,61 @@ class Frame(NamedTuple):
     """In a video: the frame's `number`, and its `time` in seconds."""
 
 
+class _Read(NamedTuple):
+    source: Path | str | None
+    pixels: Pixels
+    moment: Moment | None
+    detections: Detections | None
+
+
 class Streamer(NamedTuple):
     read: Callable[[Picture], Pixels]
-    detect: Callable[[Pixels], Detections]
+    detect: Callable[[Sequence[Pixels]], list[Detections]]
     threads: int
     work_alone: Callable[[], None] | None = None
     """If given, threads call it and then detect side by side. Otherwise they only read ahead."""
+    batch: int = 1
 
     def frames(self, sources: Sources, on_error: Callable[[DusknetError], object] | None = None) -> Iterator[Frame]:
         def is_live(item: object) -> bool:
             return isinstance(item, Moment) and item.video.live
 
+        depth = 2 * max(self.threads, self.batch)
         for live, items in itertools.groupby(_items(sources), is_live):
-            # Working ahead of a live source would only make its frames stale.
-            for prepared in (
-                map(self._prepare, items) if live else ahead(self._prepare, items, self.threads, self.work_alone)
-            ):
-                if not isinstance(prepared, DusknetError):
-                    yield prepared()
-                elif on_error is None:
-                    raise prepared
-                else:
-                    on_error(prepared)
+            if live:  # working ahead of it, or waiting for a batch, would only make its frames stale
+                for item in items:
+                    yield from self._finish([self._prepare(item)], on_error)
+                continue
+            prepared = ahead(self._prepare, items, self.threads, self.work_alone, depth)
+            while batch := list(itertools.islice(prepared, self.batch)):
+                yield from self._finish(batch, on_error)
 
-    def _prepare(self, item: "Picture | Moment | DusknetError") -> Callable[[], Frame] | DusknetError:
+    def _prepare(self, item: "Picture | Moment | DusknetError") -> _Read | DusknetError:
         if isinstance(item, DusknetError):
             return item
         try:
             pixels = item.pixels() if isinstance(item, Moment) else self.read(item)
         except DusknetError as error:
             return error
-        moment, found = item if isinstance(item, Moment) else None, self.detect(pixels) if self.work_alone else None
+        moment = item if isinstance(item, Moment) else None
         origin = moment.video.source if moment else item
         source = origin if isinstance(origin, Path) else moment and str(moment.video)
-        return lambda: Frame(source or None, pixels, self.detect(pixels) if found is None else found, moment)
+        return _Read(source or None, pixels, moment, self.detect([pixels])[0] if self.work_alone else None)
+
+    def _finish(
+        self, batch: list[_Read | DusknetError], on_error: Callable[[DusknetError], object] | None
+    ) -> Iterator[Frame]:
+        waiting = [item.pixels for item in batch if isinstance(item, _Read) and item.detections is None]
+        found = iter(self.detect(waiting) if waiting else ())
+        for item in batch:
+            if isinstance(item, _Read):
+                yield Frame(
+                    item.source, item.pixels, next(found) if item.detections is None else item.detections, item.moment
+                )
+            elif on_error is None:
+                raise item
+            else:
+                on_error(item)
 
 
 def _items(sources: Sources) -> Iterator["Picture | Moment | DusknetError"]:

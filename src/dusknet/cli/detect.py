@@ -1,8 +1,9 @@
 """Find objects in pictures and videos."""
 
+import re
 import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -32,9 +33,17 @@ def declare(parser: ArgumentParser) -> None:
     add("--threshold", type=float, default=0.25, help="the score to exceed (default: 0.25)")
     add("--nms", type=float, default=0.45, help="the overlap above which the worse box goes (default: 0.45)")
     add("--tile", action="store_true", help="also look at overlapping tiles, for small objects in large pictures")
+    add("--shard", type=_shard, metavar="I/N", help="take every Nth source, from the Ith on; I counts from 0")
     add("--font", type=Path, metavar="FILE", help="for the labels (default: an installed one that has their letters)")
     options.add_model(parser, letterbox=True)
     options.add_engine(parser)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
+    if not match or int(match[1]) >= int(match[2]):
+        raise ArgumentTypeError("give it as in 0/4, 1/4, 2/4 and 3/4")
+    return int(match[1]), int(match[2])
 
 
 def run(arguments: Namespace) -> int:
@@ -42,9 +51,13 @@ def run(arguments: Namespace) -> int:
     from dusknet.cli.viewer import viewer
     from dusknet.vision.detections import tally
 
-    problems, json = Problems(), arguments.json
+    problems, json, folder = Problems(), arguments.json, arguments.out or Path("predictions")
     if not (sources := problems.find(arguments.sources)):
         return problems.exit_code
+    every_source, (shard, shards) = sources, arguments.shard or (0, 1)
+    if arguments.shard:  # shards that are given the same names must not overwrite one another's results
+        sources, folder = sources[shard::shards], folder / f"{shard}-of-{shards}"
+        json = json.parent / f"{json.stem}.{folder.name}{json.suffix}" if json and str(json) != "-" else json
     model = options.load_model(arguments)
     frames = model.stream(sources, arguments.threshold, arguments.nms, tile=arguments.tile, on_error=problems.report)
     report = sys.stderr if str(json) == "-" else None
@@ -53,7 +66,7 @@ def run(arguments: Namespace) -> int:
     with terminating_gently(), ExitStack() as stack:
         append = stack.enter_context(json_array(json)) if json else None
         draws = arguments.out or not (json or arguments.show)
-        album = stack.enter_context(Album(arguments.out or Path("predictions"), sources)) if draws else None
+        album = stack.enter_context(Album(folder, every_source)) if draws else None
         view = stack.enter_context(viewer(arguments.port)) if arguments.show else None
         for frame in with_progress(frames, _length(sources), "Detecting"):
             done += 1
@@ -61,7 +74,8 @@ def run(arguments: Namespace) -> int:
             if frame.moment is None:
                 say(f"{frame.source}: {frame.detections}", report)
             if append:
-                append(result_of(frame, 1 + frame.moment.number if frame.moment else done + problems.unread))
+                number = frame.moment.number if frame.moment else shard + shards * (done + problems.unread - 1)
+                append(result_of(frame, 1 + number))
             picture = frame.detections.draw(frame.image, font=arguments.font) if album or view else None
             if album and picture:
                 album.add(frame, picture)

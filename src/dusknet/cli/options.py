@@ -2,6 +2,7 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,8 +43,12 @@ def add_engine(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("engine").add_argument
     add("--engine", choices=["native", "torch"], default="native", help="a GPU needs torch (default: native)")
     add("--device", default="cpu", help="cpu, cuda, cuda:1... (default: cpu)")
-    add("--precision", choices=["exact", "fast"], default="exact", help="fast allows 16 bits (default: exact)")
+    add_precision(add)
     add("--threads", type=count, help="default: one for each core")
+
+
+def add_precision(add: Callable[..., object]) -> None:
+    add("--precision", choices=["exact", "fast"], default="exact", help="fast allows 16 bits (default: exact)")
 
 
 def settings(arguments: Namespace) -> dict[str, Any]:

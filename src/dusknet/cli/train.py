@@ -31,10 +31,18 @@ def declare(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="let a new run replace an earlier run's weights")
     add("--backup", type=Path, metavar="DIR", help="for weights, metrics and chart (default: DATA's, or backup)")
     add("--seed", type=options.natural, help="repeats a run (default: random)")
-    add("--device", help="default: cuda if there is a GPU, else cpu")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--device", help="default: cuda if there is a GPU, else cpu; several, as in cpu,cpu, share the batch")
+    either("--gpus", dest="device", type=_gpus, metavar="0,1", help="GPUs that share the batch")
+    add("--engine", choices=["auto", "native", "torch"], default="auto", help="default: native where it is faster")
+    options.add_precision(add)
     add("--threads", type=options.count, help="default: one for each core")
     options.add_encoding(parser)
     options.add_exif(parser)
+
+
+def _gpus(text: str) -> str:
+    return ",".join(f"cuda:{options.natural(index.strip())}" for index in text.split(","))
 
 
 def run(arguments: Namespace) -> int:
@@ -46,12 +54,14 @@ def run(arguments: Namespace) -> int:
     chosen = {key: value for key, value in vars(arguments).items() if key in Options._fields}
     training = Training(arguments.data, arguments.cfg, Options(**chosen))
     task, backup = training.task, training.backup
+    if not training.team.leads:
+        return follow(training)
     for note in training.notes:
         say(note)
     if nothing_left(training, "--clear"):
         return 0
     say(
-        f"Training {backup.stem} on {training.device}: {counted(task.epoch, 'sample')}, "
+        f"Training {backup.stem} on {where(training)}: {counted(task.epoch, 'sample')}, "
         f"{counted(training.iterations, 'iteration')} of {task.rows}, seed {training.standing.seed}"
     )
     with stopped_by_signals(training) as received:
@@ -59,7 +69,7 @@ def run(arguments: Namespace) -> int:
     standing = training.standing
     if standing.iteration < training.iterations:
         say(f"Stopped after iteration {standing.iteration} and saved {backup.last}. Go on with --resume.")
-        return 128 + received[0]
+        return 128 + received[0] if received else 1
     best = (
         f"; the best {task.metric}, {standing.best:.4f}, has {backup.weights('best')}"
         if standing.best is not None
@@ -70,12 +80,26 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
+def follow(training: "Training") -> int:
+    """For a rank that a launcher has started beside the leader."""
+    with stopped_by_signals(training):
+        for _ in training:
+            pass
+    return 0
+
+
+def where(training: "Training") -> str:
+    others = f" and {counted(training.team.size - 1, 'other device')}" * (training.team.size > 1)
+    return f"{training.device}{others} ({training.method})"
+
+
 def nothing_left(training: "Training", flag: str) -> bool:
     """Says so if there is not."""
     done, wanted = training.standing.iteration, training.iterations
     if done >= wanted:
         say(f"Nothing is left to train: these weights have had {done} iterations, and max_batches is {wanted}.")
         say(f"Raise it, or start from them at iteration 0 with {flag}.")
+        list(training)  # other ranks wait to hear it
     return done >= wanted
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dusknet.compat.devices import engine_for, gpu_or_cpu
+from dusknet.compat.devices import gpu_or_cpu
 from dusknet.compat.hierarchy import check_tree_threshold
 from dusknet.compat.image import IMAGE
 from dusknet.data.datasets import DataFile
@@ -19,7 +19,7 @@ from dusknet.errors import DusknetError
 from dusknet.finding import Candidates
 from dusknet.graph.ops import Array
 from dusknet.layers.decoder import Rows
-from dusknet.model import load
+from dusknet.model import engine_for, load
 from dusknet.vision.boxes import corners, suppress, zero_suppressed
 from dusknet.vision.drawing import draw_boxes as draw_on_canvas
 from dusknet.vision.fit import Fit

@@ -1,7 +1,6 @@
 """Old scripts ask for a GPU as a matter of course, and expect the CPU if there is none."""
 
 import importlib.util
-from typing import Literal
 
 
 def gpu_or_cpu(index: int) -> str:
@@ -10,7 +9,3 @@ def gpu_or_cpu(index: int) -> str:
     import torch
 
     return f"cuda:{index}" if index < torch.cuda.device_count() else "cpu"
-
-
-def engine_for(device: str) -> Literal["native", "torch"]:
-    return "native" if device == "cpu" else "torch"

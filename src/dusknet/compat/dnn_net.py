@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dusknet.compat.devices import engine_for, gpu_or_cpu
+from dusknet.compat.devices import gpu_or_cpu
 from dusknet.errors import DusknetError, suggestion
 from dusknet.formats.weights import read_weights
 from dusknet.graph.ops import Array
@@ -16,7 +16,8 @@ from dusknet.layers.decoder import Rows
 from dusknet.layers.options import parse
 from dusknet.layers.parameters import unpack
 from dusknet.loading import class_names
-from dusknet.model import Model, Settings
+from dusknet.model import Model, Settings, engine_for
+from dusknet.recent import Recent
 from dusknet.vision.boxes import zero_suppressed
 
 _STEMS = {
@@ -60,7 +61,7 @@ class Net:
             name: x + _EPSILON_SHIFT for name, x in stored.items() if name.endswith(".variance")
         }
         self._names, self._heads = _layer_names(self.architecture), self.architecture.heads
-        self._models: dict[Settings, Model] = {}
+        self._models: Recent[Settings, Model] = Recent(_KEPT_SIZES)
         self._device, self._seconds = "cpu", 0.0
         self._input: Array | None = None
 
@@ -130,11 +131,12 @@ class Net:
             raise DusknetError("call setInput before forward")
         size = (self._input.shape[3], self._input.shape[2])
         settings = Settings(size, engine=engine_for(self._device), device=self._device)
-        if settings not in self._models:
+
+        def make() -> Model:
             self.architecture.specs_at(size)
-            model = Model(self.architecture, self._parameters, class_names(None, self.architecture.classes), settings)
-            self._models = dict([*self._models.items(), (settings, model)][-_KEPT_SIZES:])
-        start, model = time.perf_counter(), self._models[settings]
+            return Model(self.architecture, self._parameters, class_names(None, self.architecture.classes), settings)
+
+        model, start = self._models.get(settings, make), time.perf_counter()
         outputs = model.forward(self._input, layers, steps=1)
         self._seconds = time.perf_counter() - start
         return model, outputs

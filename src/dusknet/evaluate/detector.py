@@ -88,6 +88,13 @@ class DetectorScores:
         for true, detected in (*pairs, *((missed, nothing) for missed in np.delete(true_class, truth[hits]))):
             self.confused[int(true), int(detected)] += 1
 
+    def extend(self, other: "DetectorScores") -> None:
+        """As if its pictures were added here."""
+        self.pictures += other.pictures
+        self.confused += other.confused
+        self._truths += other._truths
+        self._rows += other._rows
+
     def _match(self, ious: Array) -> tuple[Array, Array, Array]:
         ious = np.pad(ious, ((0, 0), (0, 1)))  # so that a picture without truths has a column
         truth, best = ious.argmax(1), ious.max(1)

@@ -57,14 +57,14 @@ class DepthwiseGradient(Sliding):
 
 
 class Moments(Op):
-    """From a, b and a centre for each channel. For each row, two columns: the sums of a, and of a * (b - centre)."""
+    """From two maps, and centres for the channels of each, which make a and b. For each row: the sums of a and of ab."""
 
     def shape(self, *inputs: Shape) -> Shape:
         return (*inputs[0][:3], 2)
 
     def compute(self, *inputs: Array) -> Array:
-        a, b, centre = inputs
-        return np.stack([a.sum(3), (a * (b - centre)).sum(3)], 3)
+        a, b = inputs[0] - inputs[2], inputs[1] - inputs[3]
+        return np.stack([a.sum(3), (a * b).sum(3)], 3)
 
 
 def _cell_numbers(shape: Shape) -> Array:

@@ -129,17 +129,16 @@ def stretches(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Stre
         return x.op.name if isinstance(x.op, ops.Input | ops.Parameter) else f"value{x.serial}"
 
     def stretch(level: int) -> Stretch:
-        members, copies, reads = [x for x in levels if levels[x] == level], dict[Tensor, Tensor](), []
+        members, copies, reads = [x for x in levels if levels[x] == level], dict[Tensor, Tensor](), dict[str, Tensor]()
         for x in members:
             for source in x.inputs:
                 if isinstance(source.op, ops.Constant):
                     copies[source] = source
-                elif source not in copies:
-                    copies[source] = Tensor(ops.Input(name(source)), shape=source.shape)
-                    reads.append(name(source))
+                elif source not in copies:  # layers that share a parameter each have a tensor for it
+                    copies[source] = reads.setdefault(name(source), Tensor(ops.Input(name(source)), shape=source.shape))
             copies[x] = Tensor(x.op, *(copies[source] for source in x.inputs), shape=x.shape)
             copies[x].layer = x.layer
         given = [x for x in members if x in crossing]
-        return Stretch([copies[x] for x in given], reads, list(map(name, given)), chosen=bool(level % 2))
+        return Stretch([copies[x] for x in given], list(reads), list(map(name, given)), chosen=bool(level % 2))
 
     return [stretch(level) for level in sorted(set(levels.values()))], list(map(name, graph))

@@ -39,6 +39,10 @@ class Decoder:
         rows = self._rows({"output": output[None]})[0][0]
         chosen = np.nonzero(rows[..., self._head.objectness_field] > (threshold if self._head.gated else -np.inf))
         decoded = Rows(*self._decode({"rows": rows[chosen], "priors": self._priors[chosen]}))
-        if not np.isfinite(decoded.boxes).all():
-            raise DusknetError("a box is infinitely large; check that the weights belong to this cfg")
+        check_boxes(decoded.boxes)
         return decoded
+
+
+def check_boxes(boxes: Array) -> None:
+    if not np.isfinite(boxes).all():
+        raise DusknetError("a box is infinitely large; check that the weights belong to this cfg")

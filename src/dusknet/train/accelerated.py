@@ -11,8 +11,9 @@ from dusknet.engines.torch.hybrid import Hybrid
 from dusknet.graph.ops import StopGradient
 from dusknet.graph.passes import flops_of
 from dusknet.graph.tensor import Tensor, ancestry
-from dusknet.layers.architecture import Architecture
 from dusknet.nn import Network
+from dusknet.recent import Recent
+from dusknet.train.tasks import Task
 
 _LEAST_SHARE = 0.98
 """Of the arithmetic. PyTorch is left with one thread, or its idle ones would spin on the kernels' cores."""
@@ -20,8 +21,8 @@ _LEAST_VALUES = 5e6
 """That each layer must compute in a run, on average, to make up for compiling its kernels."""
 
 
-def pays(architecture: Architecture, samples: int) -> bool:
-    net = architecture.build()
+def pays(task: Task) -> bool:
+    net, samples = task.architecture.build(), task.rows * task.setting("max_batches")
     tensors = ancestry(net.outputs)
     covered = sum(flops_of(x) for x in tensors if has_rule(x)) >= _LEAST_SHARE * sum(map(flops_of, tensors))
     long_enough = samples * sum(y.size for y in net.outputs) >= _LEAST_VALUES * len(net.outputs)
@@ -33,14 +34,16 @@ class Accelerated:
 
     def __init__(self, network: Network, layers: Sequence[int], watched: Collection[int], threads: int) -> None:
         self._network, self._layers, self._watched, self._pool = network, layers, watched, Pool(threads)
-        self._latest: dict[object, Hybrid] = {}  # only one, since it holds the memory of a whole pass
+        self._latest: Recent[object, Hybrid] = Recent(1)  # only one, since it holds the memory of a whole pass
 
     def __call__(self, x: torch.Tensor) -> list[torch.Tensor]:
         network = self._network
         training = frozenset(index for index, layer in enumerate(network.layers) if layer.training)
-        if (key := (x.shape[1:], training)) not in self._latest:
+
+        def make() -> Hybrid:
             outputs = network.architecture.build((x.shape[3], x.shape[2]), training=training).outputs
             graph = [Tensor(StopGradient(), outputs[i]) if i in self._watched else outputs[i] for i in self._layers]
-            self._latest = {key: Hybrid(graph, self._pool, host())}
-        names = (spec.name for spec in network.specs)
-        return self._latest[key]({"input": x, **dict(zip(names, network.tensors(), strict=True))})
+            return Hybrid(graph, self._pool, host())
+
+        named = dict(zip((spec.name for spec in network.specs), network.tensors(), strict=True))
+        return self._latest.get((x.shape[1:], training), make)({"input": x, **named})

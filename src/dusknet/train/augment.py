@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageFilter, ImageStat
+from PIL import ImageFilter
 
+from dusknet.engines.native.kernels.warp import Colouring
+from dusknet.engines.native.warper import warp
 from dusknet.graph.ops import Array
 from dusknet.vision.fit import Size
-from dusknet.vision.pictures import read_picture, to_pillow, with_channels
+from dusknet.vision.pictures import Pixels, read_picture, to_pillow, with_channels
 
 Random = np.random.Generator
 Setting = Callable[[str], Any]
@@ -19,13 +21,18 @@ _CACHE_BYTES = 2 << 30
 
 
 class Source(NamedTuple):
-    image: Image.Image
-    mean: tuple[int, ...]
+    pixels: Pixels
+    mean: list[float]
 
-    def render(self, size: Size, matrix: Array) -> Image.Image:
-        """`matrix` takes a place on the canvas to one in the picture. Like inference, it does not antialias."""
-        transform, bilinear = Image.Transform.AFFINE, Image.Resampling.BILINEAR
-        return self.image.transform(size, transform, matrix[:2].ravel().tolist(), bilinear, fillcolor=self.mean)
+    @property
+    def size(self) -> Size:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    def render(self, size: Size, matrix: Array, random: Random, setting: Setting) -> Pixels:
+        """Recoloured at random. `matrix` takes a place on the canvas to one in the picture."""
+        hue = random.uniform(-abs(setting("hue")), abs(setting("hue")))
+        colouring = Colouring(hue, scaling(random, setting("saturation")), scaling(random, setting("exposure")))
+        return warp(self.pixels, size, matrix, colouring, self.mean)
 
 
 class Library:
@@ -39,12 +46,11 @@ class Library:
     def __getitem__(self, path: Path) -> Source:
         if (source := self._kept.get(path)) is None:
             pixels = read_picture(path, alpha=self._channels == 4, exif=self._exif)
-            image = to_pillow(with_channels(pixels, self._channels))
-            source = Source(
-                image, tuple(map(round, ImageStat.Stat(image.resize((32, 32), Image.Resampling.NEAREST)).mean))
-            )
+            pixels = np.ascontiguousarray(with_channels(pixels, self._channels))
+            sparse = pixels[:: 1 + len(pixels) // 32, :: 1 + pixels.shape[1] // 32]
+            source = Source(pixels, sparse.mean((0, 1)).tolist())
             with self._lock:
-                if (cost := 4 * image.width * image.height) <= self._room:
+                if (cost := pixels.nbytes) <= self._room:
                     self._kept[path], self._room = source, self._room - cost
         return source
 
@@ -55,32 +61,17 @@ def scaling(random: Random, most: float) -> float:
     return float(factor if random.random() < 0.5 else 1 / factor)
 
 
-def recolour(image: Image.Image, random: Random, setting: Setting) -> Image.Image:
-    hue = random.uniform(-abs(setting("hue")), abs(setting("hue")))
-    saturation, exposure = scaling(random, setting("saturation")), scaling(random, setting("exposure"))
-    if (hue, saturation, exposure) == (0, 1, 1):
-        return image
-    levels = np.arange(256)
-    tables = np.array([(levels + round(255 * hue)) % 255, levels * saturation, levels * exposure]).clip(0, 255).round()
-    if image.mode == "L":
-        return image.point(tables[2].tolist())
-    changed = image.convert("RGB").convert("HSV").point(tables.ravel().tolist()).convert("RGB")
-    if image.mode == "RGBA":
-        changed.putalpha(image.getchannel("A"))
-    return changed
-
-
-def blurred(image: Image.Image, window: int, sharp: Sequence[tuple[int, int, int, int]] = ()) -> Image.Image:
+def blurred(pixels: Pixels, window: int, sharp: Sequence[tuple[int, int, int, int]] = ()) -> Pixels:
     """A Gaussian as wide as OpenCV takes for that window, outside the `sharp` rectangles."""
+    image = to_pillow(pixels)
     result = image.filter(ImageFilter.GaussianBlur(0.3 * (window // 2 - 1) + 0.8))
     for rectangle in sharp:
         result.paste(image.crop(rectangle), rectangle)
-    return result
+    return np.atleast_3d(np.asarray(result))
 
 
-def with_noise(image: Image.Image, random: Random, setting: Setting) -> Array:
-    """The pixels, as height x width x channels. Under gaussian_noise, half of the pictures get some."""
-    pixels = np.atleast_3d(np.asarray(image))
+def with_noise(pixels: Pixels, random: Random, setting: Setting) -> Pixels:
+    """Under gaussian_noise, half of the pictures get some."""
     if not setting("gaussian_noise") or random.random() < 0.5:
         return pixels
     noise = random.normal(0, min(abs(setting("gaussian_noise")), 127), pixels.shape)

@@ -31,6 +31,7 @@ class Standing(NamedTuple):
     seed: int
     best: float | None = None
     average_loss: float | None = None
+    loss_scaling: dict[str, float] | None = None
 
 
 class Backup:

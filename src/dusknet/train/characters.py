@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from dusknet.errors import DusknetError, naming
 from dusknet.layers.architecture import Architecture
 from dusknet.train.tasks import Batch, Task
+from dusknet.train.team import Team
 
 
 class CharacterTask(Task):
@@ -27,9 +28,10 @@ class CharacterTask(Task):
             raise DusknetError(f"{path}: it has the byte {self._text.max()}, so the cfg needs inputs=256")
         self.epoch = len(self._text)
 
-    def batches(self, seed: int, iteration: int) -> list[Batch]:
+    def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
         random = np.random.default_rng([seed, iteration])
-        starts = random.integers(len(self._text) - self._steps, size=(self.subdivisions, 1, self.per_pass))
-        passes = torch.from_numpy(self._text[starts + np.arange(self._steps + 1)[:, None]]).long()
+        starts = random.integers(len(self._text) - self._steps, size=self.subdivisions * self.per_pass)
+        moments = np.arange(self._steps + 1)[:, None]
+        passes = (torch.from_numpy(self._text[starts[streams] + moments]).long() for streams in self.passes(team))
         codes = (F.one_hot(symbols, self._symbols).float()[..., None, None] for symbols in passes)
         return [Batch(code[:-1].flatten(0, 1), code[1:].flatten(0, 1)) for code in codes]

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,20 @@ from dusknet.evaluate.classifier import score_classifier
 from dusknet.graph.ops import Array
 from dusknet.layers.resampling import Crop
 from dusknet.model import Model
-from dusknet.train.augment import Random, blurred, quadrants, recolour, scaling, with_noise
+from dusknet.train.augment import Random, blurred, quadrants, scaling, with_noise
 from dusknet.train.tasks import PictureTask
+from dusknet.train.team import Team
 from dusknet.vision.fit import Size
 
 
 class ClassifierTask(PictureTask[Classed]):
     metric: str | None = "top1"
 
-    def score(self, model: Model) -> float:
-        return float(score_classifier(model, self.valid).report()["top1"])
+    def score(self, model: Model, team: Team) -> float:
+        confused = sum(
+            team.gather(lambda: score_classifier(model, self.valid_share(team)).confused), Counter[tuple[int, int]]()
+        )
+        return sum(confused[index, index] for index in range(len(self.names))) / confused.total()
 
     def make(self, sample: Classed, number: int, seed: int, size: Size, mixed: bool) -> tuple[Array, Array]:
         random = np.random.default_rng([seed, 3, number])
@@ -55,7 +60,7 @@ class ClassifierTask(PictureTask[Classed]):
     def _crop(self, random: Random, sample: Classed, size: Size) -> Array:
         """The short side is scaled to between min_crop and max_crop, and the canvas lies anywhere on the result."""
         source, changes = self.library[sample.path], self._changes
-        picture, canvas = np.array(source.image.size), np.array(size)
+        picture, canvas = np.array(source.size), np.array(size)
         least = self.setting("min_crop") or size[0]
         zoom = random.uniform(least, max(least, self.setting("max_crop") or 2 * size[0])) / size[0]
         scale = np.array([scaling(random, self.setting("aspect")), 1])
@@ -66,8 +71,9 @@ class ClassifierTask(PictureTask[Classed]):
         turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * [mirror, 1]
         centre = picture / 2 + random.uniform(-slack, slack) / scale
         linear = turn / scale[:, None]
-        image = source.render(size, np.column_stack([linear, centre - linear @ canvas / 2]))
-        image = recolour(image, random, changes.__getitem__)
+        image = source.render(
+            size, np.column_stack([linear, centre - linear @ canvas / 2]), random, changes.__getitem__
+        )
         if self.setting("blur") and random.random() < 0.25:
             image = blurred(image, 17 if self.setting("blur") == 1 else self.setting("blur"))
         return with_noise(image, random, changes.__getitem__)

@@ -11,8 +11,9 @@ from dusknet.errors import DusknetError
 from dusknet.evaluate.detector import score_detector
 from dusknet.graph.ops import Array
 from dusknet.model import Model
-from dusknet.train.augment import Random, blurred, quadrants, recolour, scaling, with_noise
+from dusknet.train.augment import Random, blurred, quadrants, scaling, with_noise
 from dusknet.train.tasks import PictureTask
+from dusknet.train.team import Team
 from dusknet.vision.boxes import corners
 from dusknet.vision.fit import Size
 
@@ -35,8 +36,15 @@ class DetectorTask(PictureTask[Boxed]):
         """0 without `random`."""
         return 1.4 if self._head["random"] == 1 else self._head["random"]
 
-    def score(self, model: Model) -> float:
-        return float(score_detector(model, self.valid, self.iou).report()[f"map{round(100 * self.iou)}"])
+    @property
+    def steady(self) -> bool:
+        return not self.largest_scale
+
+    def score(self, model: Model, team: Team) -> float:
+        scores, *others = team.gather(lambda: score_detector(model, self.valid_share(team), self.iou))
+        for other in others:
+            scores.extend(other)
+        return float(scores.report()[f"map{round(100 * self.iou)}"])
 
     def size_at(self, seed: int, iteration: int) -> Size:
         """Under `random`, a new size every ten iterations; at the end the cfg's own, for batch norm to settle on."""
@@ -64,7 +72,10 @@ class DetectorTask(PictureTask[Boxed]):
 
     def collate(self, truths: Sequence[Array]) -> Array:
         longest = max(1, *map(len, truths))
-        return np.stack([np.pad(truth, ((0, longest - len(truth)), (0, 0))) for truth in truths])
+        padded = np.zeros((len(truths), longest, truths[0].shape[1]))
+        for rows, truth in zip(padded, truths, strict=True):
+            rows[: len(truth)] = truth
+        return padded
 
     def make(self, sample: Boxed, number: int, seed: int, size: Size, mixed: bool) -> tuple[Array, Array]:
         random = np.random.default_rng([seed, 3, number])
@@ -111,18 +122,18 @@ class DetectorTask(PictureTask[Boxed]):
     ) -> tuple[Array, Array]:
         """The pixels of one rectangle of the canvas, and the truth in it."""
         source, (low, high) = self.library[sample.path], np.reshape(place, (2, 2))
-        corner, extent = self._window(shape, source.image.size, size)
+        corner, extent = self._window(shape, source.size, size)
         scale = np.divide(size, extent)  # canvas = picture * scale + shift
         shift = -corner * scale
         if self.setting("flip") and shape.random() < 0.5:
             scale[0], shift[0] = -scale[0], size[0] - shift[0]
         # In a mosaic, the view slides until its own edge, or its picture's, lies on the seam.
-        start, end = np.sort([shift, shift + scale * source.image.size], 0).clip(0, size)
+        start, end = np.sort([shift, shift + scale * source.size], 0).clip(0, size)
         shift += np.where(low > 0, low - start, np.where(high < size, high - end, 0))
 
         matrix = np.column_stack([np.diag(1 / scale), (low - shift) / scale])
-        image = recolour(source.render(tuple((high - low).tolist()), matrix), colour, self.setting)
-        points = corners(sample.labels[:, 1:]).clip(0, 1).reshape(-1, 2, 2) * source.image.size * scale + shift
+        image = source.render(tuple((high - low).tolist()), matrix, colour, self.setting)
+        points = corners(sample.labels[:, 1:]).clip(0, 1).reshape(-1, 2, 2) * source.size * scale + shift
         points = np.sort(points, 1).clip(low, high)
         sizes = points[:, 1] - points[:, 0]
         tracks = (zlib.crc32(bytes(sample.path)) + np.arange(len(points))) % 2**24  # exact in float32

@@ -1,11 +1,12 @@
 """A training run, as a stream of events that any interface can show."""
 
-import math
+import functools
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from dusknet.errors import DusknetError, needing
 
@@ -22,18 +23,19 @@ from dusknet.engines.torch.engine import usable_device
 from dusknet.formats.weights import Weights, read_weights
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.parameters import Parameters, unpack
-from dusknet.model import Model, Settings
+from dusknet.model import EngineName, Model, Precision, Settings, engine_for
 from dusknet.nn import Network
 from dusknet.train.backup import Backup, Standing, restore
 from dusknet.train.characters import CharacterTask
 from dusknet.train.classifier import ClassifierTask
 from dusknet.train.detector import DetectorTask
-from dusknet.train.losses import Objective
-from dusknet.train.optimiser import Optimiser
+from dusknet.train.followers import followers
 from dusknet.train.records import Metrics, Progress, draw_batch
 from dusknet.train.schedule import Schedule
+from dusknet.train.step import Method, Stepper
 from dusknet.train.support import check_trainable
 from dusknet.train.tasks import Batch, PictureTask, Task
+from dusknet.train.team import RankLostError, Team
 from dusknet.train.transfer import fitting_arrays, quiet_heads
 
 
@@ -47,6 +49,9 @@ class Options(NamedTuple):
     backup: Path | None = None
     seed: int | None = None
     device: str | None = None
+    """Or several, with commas between them: each then gets a process."""
+    engine: EngineName | Literal["auto"] = "auto"
+    precision: Precision = "exact"
     threads: int | None = None
     exif: bool = True
     encoding: str = "utf-8"
@@ -69,16 +74,17 @@ class EarlierRunError(DusknetError):
 class Training:
     """Everything is read and checked when this is made. Iterating it trains."""
 
-    def __init__(self, data: Path, cfg: Path, options: Options) -> None:
+    def __init__(self, data: Path, cfg: Path, options: Options, team: Team | None = None) -> None:
         self.architecture = architecture = Architecture(cfg)
         check_trainable(architecture)
         self.notes: list[str] = []
         self.saved: list[Path] = []
         """The weights that the latest iteration wrote."""
         self._options, self._stopping = options, False
-        self._threads = options.threads or default_threads()
-        self.device = usable_device(options.device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        self._objective = Objective(architecture)
+        self.team, self.device = _place(options.device, team or Team.launched())
+        starts_followers = team is None and Team.launched().size < self.team.size
+        self._follower = functools.partial(Training, data, cfg, options) if starts_followers else None
+        self._threads = options.threads or max(1, default_threads() // self.team.local_size)
         self._schedule = Schedule(architecture)
         self.iterations = self._schedule.iterations
         files = DataFile(data, options.encoding, options.names) if architecture.net.width else None
@@ -88,14 +94,18 @@ class Training:
         self._numbered_every = (files and files.count("saveweights")) or (1000 if self.iterations < 10_000 else 10_000)
         self._score_every = max(100, options.score_epochs * self.task.epoch // self.task.rows)
 
+        if self.task.per_pass * self.task.subdivisions < self.team.size * self.task.unit:
+            raise DusknetError(f"{cfg}: the batch is too small for {self.team.size} devices to share; raise it")
+
         seed = secrets.randbits(31) if options.seed is None else options.seed
-        torch.set_num_threads(self._threads)
         torch.manual_seed(seed)
         self.network = Network(architecture).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if not any(spec.learned for spec in self.network.specs):
             raise DusknetError(f"{cfg}: the network has no weights to train")
-        self._optimiser = Optimiser(self.network)
-        self.standing = self._start(seed)
+        self.method = Method.choose(self.task, self.device, options.engine, options.precision)
+        self._step = Stepper(self.network, self.task, self.device, self.method, self._threads)
+        self._optimiser = self._step.optimiser
+        self.standing = self._start(seed) if self.team.leads else Standing(0, seed)
 
     def _task(self, files: DataFile) -> Task:
         architecture, options = self.architecture, self._options
@@ -150,7 +160,7 @@ class Training:
         """As after the C program. The best score so far is found again, so that worse weights cannot replace it."""
         best = None
         if self.task.metric and (path := self.backup.weights("best")).exists():
-            best = self._score(unpack(self.network.specs, read_weights(path)))
+            best = self._score(unpack(self.network.specs, read_weights(path)), Team())
         return Standing(seen // self.task.rows, seed, best)
 
     def stop(self) -> None:
@@ -158,22 +168,43 @@ class Training:
         self._stopping = True
 
     def __iter__(self) -> Iterator[Progress]:
+        if self._follower and self.standing.iteration >= self.iterations:
+            return
+        with followers(self.team, self._follower) if self._follower else nullcontext(self.team) as self.team:
+            self.team.join(self.device)
+            try:
+                self._agree()
+                yield from self._iterations()
+            finally:
+                self.team.leave()
+
+    def _agree(self) -> None:
+        """Every rank starts from what the leader has read, so machines need no common folder."""
+        if self.team.size > 1:
+            state = {name: tensor.cpu() for name, tensor in self._optimiser.state().items()}
+            self.standing, arrays, state = self.team.tell((self.standing, self.network.arrays(), state))
+            self.network.assign(arrays)
+            self._optimiser.restore(state)
+        if self.standing.loss_scaling:
+            self._step.scaler.load_state_dict(self.standing.loss_scaling)
+
+    def _iterations(self) -> Iterator[Progress]:
         remaining, seed = range(self.standing.iteration + 1, self.iterations + 1), self.standing.seed
         if not remaining:
             return
-        metrics = Metrics(self.backup.metrics, self.task.metric, self.standing.iteration)
-
-        def load(iteration: int) -> list[Batch]:
-            return self.task.batches(seed, iteration)
-
-        # On a CPU, loading ahead would only disturb PyTorch's threads.
-        loaded = map(load, remaining) if self.device.type == "cpu" else ahead(load, remaining, 1)
+        leads = self.team.leads
+        metrics = Metrics(self.backup.metrics, self.task.metric, self.standing.iteration) if leads else None
         start = time.perf_counter()
-        for iteration, batches in zip(remaining, loaded, strict=True):
-            if iteration == remaining[0] and isinstance(self.task, PictureTask):
+        for iteration, batches in zip(remaining, self._loaded(remaining), strict=True):
+            if leads and iteration == remaining[0] and isinstance(self.task, PictureTask):
                 draw_batch(batches, self.task.names, self.backup.batch)
             rate, self.saved = self._schedule(iteration, seed), []
-            loss = self._learn(iteration, batches, rate)
+            try:
+                loss, stopping = self._step(batches, iteration, seed, rate, self.team, self._stopping)
+            except RankLostError:
+                if metrics and self.standing.iteration:
+                    self._save(metrics, stopping=True)
+                raise
             before = self.standing.average_loss
             average = loss if before is None else 0.9 * before + 0.1 * loss
             self.standing = self.standing._replace(iteration=iteration, average_loss=average)
@@ -181,33 +212,29 @@ class Training:
             try:
                 progress = progress._replace(score=self._validate())
             except Exception:
-                self._save(metrics, stopping=True)  # a failure to score must not cost the training
+                if metrics:
+                    metrics.append(progress)
+                    self._save(metrics, stopping=True)  # a failure to score must not cost the training
                 raise
-            metrics.append(progress)
-            stopping = self._stopping
-            self._save(metrics, stopping)
+            stopping |= self._stopping and self.team.size == 1  # a team hears of it in the next iteration
+            if metrics:
+                metrics.append(progress)
+                self._save(metrics, stopping)
             yield progress
             if stopping:
                 return
             start = time.perf_counter()
 
-    def _learn(self, iteration: int, batches: Sequence[Batch], rate: float) -> float:
-        torch.manual_seed(hash((self.standing.seed, iteration)))
-        self._optimiser.prepare(iteration)
-        rows, total = self.task.rows, torch.zeros((), device=self.device)
-        for x, truth in batches:
-            x = x.to(self.device) / 255 if x.dtype == torch.uint8 else x.to(self.device)
-            outputs = self.network(x, self._objective.layers)
-            tensors, deltas, loss = self._objective(x, outputs, truth.to(self.device), (iteration - 1) * rows)
-            pairs = [(t, delta / -rows) for t, delta in zip(tensors, deltas, strict=True) if t.requires_grad]
-            torch.autograd.backward([t for t, _ in pairs], [gradient for _, gradient in pairs])
-            total += loss
-        if not math.isfinite(mean := float(total.item() / rows)):
-            remedy = "lower learning_rate or raise burn_in. The files saved so far are sound"
-            raise DusknetError(f"the loss is not finite at iteration {iteration}; {remedy}")
-        self._optimiser.step(iteration, rate)
-        self.network.seen = iteration * rows
-        return mean
+    def _loaded(self, iterations: range) -> Iterator[list[Batch]]:
+        load = functools.partial(self.task.batches, self.standing.seed, team=self.team)
+        if self.device.type != "cuda":  # on a CPU, loading ahead would only disturb the other threads
+            return map(load, iterations)
+
+        def load_pinned(iteration: int) -> list[Batch]:
+            with torch.cuda.device(self.device):
+                return [Batch(x.pin_memory(), truth.pin_memory()) for x, truth in load(iteration)]
+
+        return ahead(load_pinned, iterations, 1)
 
     def _validate(self) -> float | None:
         iteration, best = self.standing.iteration, self.standing.best
@@ -215,20 +242,18 @@ class Training:
         if not self.task.metric or not (due or iteration == self.iterations):
             return None
         try:
-            score = self._score(self.network.arrays())
+            score = self._score(self.network.arrays(), self.team)
         except NotFiniteError:  # early on, the running statistics can be too far off
             return 0.0
-        if best is None or score >= best:
+        if self.team.leads and (best is None or score >= best):
             self._save_weights("best")
             self.standing = self.standing._replace(best=score)
         return score
 
-    def _score(self, arrays: Parameters) -> float:
-        on_cpu = self.device.type == "cpu"
-        settings = Settings(engine="native" if on_cpu else "torch", device=str(self.device), threads=self._threads)
-        return self.task.score(
-            Model(self.architecture, arrays, self.task.names, settings._replace(exif=self._options.exif))
-        )
+    def _score(self, arrays: Parameters, team: Team) -> float:
+        settings = Settings(device=str(self.device), threads=self._threads, exif=self._options.exif)
+        settings = settings._replace(engine=engine_for(settings.device))
+        return self.task.score(Model(self.architecture, arrays, self.task.names, settings), team)
 
     def _save(self, metrics: Metrics, stopping: bool) -> None:
         """`_last` goes last: once it is there, nothing of its iteration is left to do."""
@@ -238,10 +263,26 @@ class Training:
         if finished:
             self._save_weights("final")
         if finished or stopping or iteration % self._last_every == 0:
-            self.backup.save(self.network, self._optimiser, self.standing)
+            standing = self.standing._replace(loss_scaling=self._step.scaler.state_dict() or None)
+            self.backup.save(self.network, self._optimiser, standing)
             self.saved.append(self.backup.last)
             metrics.draw(self.backup.chart, self.backup.stem, self.iterations)
 
     def _save_weights(self, suffix: str | int) -> None:
         self.saved.append(self.backup.weights(suffix))
         self.network.save(self.saved[-1])
+
+
+def _place(named: str | None, team: Team) -> tuple[Team, torch.device]:
+    """The team, with a rank for each named device unless a launcher has made it; and this rank's device."""
+    names = [name.strip() for name in (named or ("cuda" if torch.cuda.is_available() else "cpu")).split(",")]
+    if team.size == 1:
+        team = Team(size=len(names), local_size=len(names))
+    elif names == ["cuda"]:
+        names = [f"cuda:{team.local_rank}"]
+    if len(names) not in (1, team.local_size):
+        raise DusknetError(f"{len(names)} devices for {team.local_size} processes; name one for each")
+    device = list(map(usable_device, names))[team.local_rank % len(names)]
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)
+    return team, device

@@ -32,9 +32,9 @@ class Optimiser:
         if self._setting(None, "adam"):
             betas = (self._setting(None, "b1"), self._setting(None, "b2"))
             epsilon = self._setting(None, "eps") / self._setting(None, "batch")  # Darknet's gradients are sums
-            self._inner = torch.optim.Adam(groups, betas=betas, eps=epsilon, foreach=True)
+            self._inner = torch.optim.Adam(groups, betas=betas, eps=epsilon, fused=True)
         else:
-            self._inner = torch.optim.SGD(groups, momentum=self._setting(None, "momentum"), foreach=True)
+            self._inner = torch.optim.SGD(groups, momentum=self._setting(None, "momentum"), fused=True)
 
     def _last_with(self, key: str, value: object) -> int:
         return max((i for i in range(len(self._network.layers)) if self._setting(i, key) == value), default=-1)
@@ -55,13 +55,26 @@ class Optimiser:
             parameter.requires_grad_(iteration >= self._first_updates[name])
             parameter.grad = None
 
-    def step(self, iteration: int, rate: float) -> None:
-        for parameter in self._parameters.values():
-            if parameter.requires_grad and parameter.grad is None:  # it leads to no head, and still decays
+    def gradients(self) -> list[torch.Tensor]:
+        """Of all that learns in this iteration."""
+        found = []
+        for parameter in filter(lambda parameter: parameter.requires_grad, self._parameters.values()):
+            if parameter.grad is None:  # it leads to no head, and still decays
                 parameter.grad = torch.zeros_like(parameter)
+            # The fused update cannot start one parameter's momentum later than another's.
+            if self._inner.defaults.get("momentum") and not self._inner.state[parameter]:
+                self._inner.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+            found.append(parameter.grad)
+        return found
+
+    def step(self, iteration: int, rate: float, scaler: torch.amp.GradScaler | None = None) -> None:
         for group in self._inner.param_groups:
             group["lr"] = rate * group["scale"]
-        self._inner.step()
+        if self.gradients() and scaler:
+            scaler.step(self._inner)
+            scaler.update()
+        else:
+            self._inner.step()
         alpha, last = self._setting(None, "ema_alpha"), self._setting(None, "max_batches")
         takeover = last - _AVERAGE_LEAD if last // 2 < last - _AVERAGE_LEAD else None
         if not alpha or not last // 2 <= iteration <= (takeover or last):
@@ -83,7 +96,7 @@ class Optimiser:
         for key, value in held.items():
             kind, _, name = key.partition("/")
             parameter = self._parameters[name]
-            placed: Any = value if kind == "step" else torch.empty_like(parameter).copy_(value)
+            placed: Any = value.to(parameter.device) if kind == "step" else torch.empty_like(parameter).copy_(value)
             if kind == "average":
                 self.averages[name] = placed
             else:

@@ -13,6 +13,7 @@ from dusknet.graph.ops import Array
 from dusknet.layers.architecture import Architecture
 from dusknet.model import Model
 from dusknet.train.augment import Library, Random
+from dusknet.train.team import Team
 from dusknet.vision.fit import Size
 
 Sample = TypeVar("Sample", Boxed, Classed)
@@ -40,11 +41,34 @@ class Task:
         self.per_pass: int = self.setting("batch") // self.subdivisions
         self.rows = self.per_pass * self.subdivisions * architecture.net.time_steps
         """In one iteration."""
+        self.unit = 2 if self.setting("contrastive") else 1
+        """Samples that must stay in one pass: under contrastive=1, pictures come in pairs."""
 
-    def batches(self, seed: int, iteration: int) -> list[Batch]:
+    @property
+    def steady(self) -> bool:
+        """Whether every iteration has one size."""
+        return True
+
+    def passes(self, team: Team) -> list[range]:
+        """This rank's samples of an iteration."""
+        share = team.share(self.per_pass * self.subdivisions, self.unit)
+        return [share[start : start + self.per_pass] for start in range(0, len(share), self.per_pass)]
+
+    def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
         raise NotImplementedError
 
-    def score(self, model: Model) -> float:
+    def split(self, batch: Batch, pieces: int) -> list[Batch]:
+        """Into that many smaller passes, or as many as can be."""
+        steps = self.architecture.net.time_steps
+        size = -(-len(batch.x) // (steps * pieces * self.unit)) * self.unit
+        parts = (
+            [part.flatten(0, 1) for part in torch.split(torch.unflatten(rows, 0, (steps, -1)), size, 1)]
+            for rows in batch
+        )
+        return list(map(Batch, *parts))
+
+    def score(self, model: Model, team: Team) -> float:
+        """Of the whole validation set, of which each rank takes a share."""
         raise NotImplementedError
 
 
@@ -78,26 +102,26 @@ class PictureTask(Task, Generic[Sample]):
     def collate(self, truths: Sequence[Array]) -> Array:
         return np.stack(truths)
 
+    def valid_share(self, team: Team) -> list[Sample]:
+        return [self.valid[index] for index in team.share(len(self.valid))]
+
     def any_other(self, random: Random) -> Sample:
         return self.train[int(random.integers(len(self.train)))]
 
-    def batches(self, seed: int, iteration: int) -> list[Batch]:
+    def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
         size, mixed = self.size_at(seed, iteration), bool(np.random.default_rng([seed, 0, iteration]).random() < 0.5)
 
         def make(number: int) -> tuple[Array, Array]:
-            # Under contrastive=1, pictures come in pairs.
-            epoch, place = divmod(number // (2 if self.setting("contrastive") else 1), len(self.train))
+            epoch, place = divmod(number // self.unit, len(self.train))
             return self.make(self.train[_shuffled(seed, epoch, len(self.train))[place]], number, seed, size, mixed)
 
-        made = list(self._threads.map(make, range((iteration - 1) * self.rows, iteration * self.rows)))
-        passes = (
-            zip(*made[start : start + self.per_pass], strict=True) for start in range(0, self.rows, self.per_pass)
-        )
+        first = (iteration - 1) * self.rows
+        passes = [self._threads.map(make, (first + place for place in places)) for places in self.passes(team)]
         return [
             Batch(
                 torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2), torch.from_numpy(self.collate(truths)).float()
             )
-            for pixels, truths in passes
+            for pixels, truths in (zip(*made, strict=True) for made in passes)
         ]
 
 

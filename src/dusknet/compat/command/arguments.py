@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dusknet.compat.devices import engine_for, gpu_or_cpu
+from dusknet.compat.devices import gpu_or_cpu
 from dusknet.errors import DusknetError, suggestion
 
 if TYPE_CHECKING:
@@ -56,22 +56,22 @@ class Arguments:
     def get(self, flag: str, default: Any) -> Any:
         return self._flags.get(flag, default)
 
-    def device(self) -> str | None:
-        """None unless a flag asks for one."""
-
+    def devices(self) -> list[str]:
+        """None unless a flag asks for some."""
         gpus = self.get("gpus", str(self.get("i", "")))
         if self["nogpu"]:
-            return "cpu"
-        if gpus and not re.fullmatch(r"-?[0-9]+", gpus):
-            raise DusknetError(f"-gpus {gpus} is not supported; name one GPU")
-        return gpu_or_cpu(int(gpus)) if gpus else None
+            return ["cpu"]
+        if gpus and not re.fullmatch(r"-?[0-9]+(,[0-9]+)*", gpus):
+            raise DusknetError(f"-gpus {gpus}: give the GPUs' numbers, as in 0,1")
+        found = dict.fromkeys(gpu_or_cpu(int(index)) for index in gpus.split(",") if index)
+        return [name for name in found if name != "cpu"] or list(found)
 
     def model(self, data: str | None, cfg: str, weights: str) -> "Model":
         from dusknet.compat.hierarchy import check_tree_threshold
         from dusknet.data.datasets import DataFile
-        from dusknet.model import load
+        from dusknet.model import engine_for, load
 
-        names, device = DataFile(Path(data)).names_file if data else None, self.device() or "cpu"
+        names, device = DataFile(Path(data)).names_file if data else None, [*self.devices(), "cpu"][0]
         model = load(Path(cfg), weights, names, letterbox=self["letter_box"], engine=engine_for(device), device=device)
         check_tree_threshold(model, self.get("hier", 0.5))
         return model

@@ -34,7 +34,8 @@ def demo(arguments: Arguments, data: str, cfg: str, weights: str, name: str = ""
     source = find_sources(name)[0] if name else Video(arguments.get("c", 0), live=True)
     video = source if isinstance(source, Video) else Video(source)
     if arguments.get("avgframes", 1) > 1:
-        frames = Streamer(model.read, _averaging(model, threshold, arguments["avgframes"]), 1).frames(video)
+        detect = _averaging(model, threshold, arguments["avgframes"])
+        frames = Streamer(model.read, lambda pictures: list(map(detect, pictures)), 1).frames(video)
     else:
         frames = model.stream(video, threshold)
     with terminating_gently(), ExitStack() as stack:

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from dusknet.cli.terminal import say
-from dusknet.cli.train import nothing_left, stopped_by_signals
+from dusknet.cli.train import follow, nothing_left, stopped_by_signals, where
 from dusknet.compat.command.arguments import Arguments
 from dusknet.errors import DusknetError
 from dusknet.train.loop import EarlierRunError, Options, Training
@@ -62,7 +62,7 @@ def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, 
         Path(weights) if weights else None,
         clear=bool(arguments["clear"]),
         overwrite=bool(arguments["overwrite"]),
-        device=arguments.device(),
+        device=",".join(arguments.devices()) or None,
         stem=Path(cfg).name.partition(".")[0],
         by_header=True,
         validate=validate,
@@ -75,10 +75,13 @@ def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, 
         raise DusknetError(
             f"{error.path} is from an earlier run; go on from its _last.weights, or give -overwrite"
         ) from None
+    if not training.team.leads:
+        return follow(training)
     for note in training.notes:
         say(note)
     if nothing_left(training, "-clear"):
         return 0
+    print(f"Training on {where(training)}", file=sys.stderr)
     if arguments["show_imgs"]:
         say(f"An augmented batch: {training.backup.batch}")
     charts = [Path("chart.png"), Path(f"chart_{training.backup.stem}.png")]

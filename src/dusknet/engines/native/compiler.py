@@ -1,9 +1,11 @@
 """From a generator to the address of its machine code, by way of the cache."""
 
+import ctypes
 import functools
 import hashlib
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,7 +14,7 @@ import llvmlite.binding as llvm
 
 from dusknet.engines.native import cache
 from dusknet.engines.native.dsl import Index, Words, write_function
-from dusknet.engines.native.target import Target
+from dusknet.engines.native.target import Target, host
 
 
 class Generator(Protocol):
@@ -41,6 +43,11 @@ def address_of(generator: Generator, target: Target) -> int:
             linker.finalize_object()
             _addresses[name] = linker.get_function_address(name)
         return _addresses[name]
+
+
+def function_of(generator: Generator) -> Callable[[Any, Any], int]:
+    """For Python to call. Other threads run meanwhile."""
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(address_of(generator, host()))
 
 
 def symbol(generator: Generator, target: Target) -> str:

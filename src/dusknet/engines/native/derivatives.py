@@ -125,8 +125,8 @@ class Derivative:
             # Measured from a rough mean, the variance is accurate after one pass.
             row, column = x.shape[2] // 2, x.shape[3] // 2
             rough = x.slice(2, row, row + 1).slice(3, column, column + 1).sum(0) * (1 / self._batch)
-            mean, product = (total * (1 / self.cells(x)) for total in _moments(x, x, rough))
-            variance = (product - mean * (mean - rough)).maximum(0)
+            offset, square = (total * (1 / self.cells(x)) for total in _moments(x, x, rough, rough))
+            mean, variance = rough + offset, (square - offset * offset).maximum(0)
         inverse_spread = (variance + ops.NORM_EPSILON) ** -0.5
         gain = scale * inverse_spread
         return Norm(mean, variance, inverse_spread, gain, bias - mean * gain)
@@ -166,7 +166,7 @@ class Derivative:
 
     def _norm_rule(self, norm: Norm, training: bool, x: Tensor, g: Tensor) -> list[Tensor]:
         """For the input, the scale and the bias (Ioffe and Szegedy)."""
-        total, product = _moments(g, x, norm.mean)
+        total, product = _moments(g, x, zeros(*norm.mean.shape), norm.mean)
         scale_gradient = product * norm.inverse_spread
         if not training:
             return [g * norm.gain, scale_gradient, total]
@@ -176,8 +176,8 @@ class Derivative:
         return [g * norm.gain + (x * tilt + offset), scale_gradient, total]
 
 
-def _moments(a: Tensor, b: Tensor, centre: Tensor) -> tuple[Tensor, Tensor]:
-    sums = Tensor(Moments(), a, b, centre).sum(0, 2)
+def _moments(*inputs: Tensor) -> tuple[Tensor, Tensor]:
+    sums = Tensor(Moments(), *inputs).sum(0, 2)
     return sums.slice(3, 0, 1), sums.slice(3, 1, 2)
 
 

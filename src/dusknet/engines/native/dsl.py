@@ -160,6 +160,10 @@ class Vec(Value):
     def of(number: float, lanes: int) -> Vec:
         return Vec(ir.VectorType(F32, lanes)(float(number)))
 
+    @staticmethod
+    def counting(lanes: int) -> Vec:
+        return Vec(ir.VectorType(F32, lanes)(list(range(lanes))))
+
     @property
     def lanes(self) -> int:
         return int(self.value.type.count)
@@ -224,6 +228,11 @@ class Vec(Value):
         mask = ir.VectorType(I32, len(lanes))(list(lanes))
         return Vec(code().shuffle_vector(self.value, (self if second is None else second).value, mask))
 
+    def lane(self, index: int) -> Int:
+        """For a whole number."""
+        whole = code().fptosi(self.value, ir.VectorType(I32, self.lanes))
+        return Int(code().sext(code().extract_element(whole, I32(index)), I64))
+
     def any_nan(self) -> Bool:
         bits = code().bitcast(self.is_nan().value, ir.IntType(self.lanes))
         return Bool(code().icmp_unsigned("!=", bits, bits.type(0)))
@@ -236,11 +245,11 @@ def as_floats(number: Int, lanes: int) -> Vec:
 
 def lanes_below(count: Int, lanes: int) -> Bool:
     """True in the first `count` lanes."""
-    return Vec(ir.VectorType(F32, lanes)(list(range(lanes)))) < as_floats(count, lanes)
+    return Vec.counting(lanes) < as_floats(count, lanes)
 
 
 def gathered(elements: Sequence[Vec]) -> Vec:
-    """Single floats, a power of two of them, as the lanes of one vector."""
+    """Equally long vectors, a power of two of them, joined into one."""
     while len(elements) > 1:
         pairs = zip(elements[::2], elements[1::2], strict=True)
         elements = [low.pick(range(2 * low.lanes), high) for low, high in pairs]
@@ -288,6 +297,13 @@ class Ptr(Value):
         address = code().gep(self.value, [integer(offset)], source_etype=I8)
         raw = code().load(address, typ=ir.VectorType(I8, count), align=1)
         return Vec(code().sitofp(code().zext(raw, ir.VectorType(I32, count)), ir.VectorType(F32, count)))
+
+    def store_bytes(self, offset: Index, vector: Vec, lanes: Sequence[int]) -> None:
+        """The listed lanes, which must be from 0 to 255, rounded down."""
+        whole = code().fptosi(vector.value, ir.VectorType(I32, vector.lanes))
+        raw = code().trunc(whole, ir.VectorType(I8, vector.lanes))
+        chosen = code().shuffle_vector(raw, raw, ir.VectorType(I32, len(lanes))(list(lanes)))
+        code().store(chosen, code().gep(self.value, [integer(offset)], source_etype=I8), align=1)
 
     def prefetch(self, floats: int) -> None:
         """Starts to bring that many floats into the level 2 cache. Any address is harmless."""

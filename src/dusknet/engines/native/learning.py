@@ -41,7 +41,9 @@ class Learner:
             (_name(running), value)
             for x, norm in derivative.norms.items()
             if x.op == ops.BatchNorm(training=True)
-            for running, value in zip(x.inputs[3:], (norm.mean, _unbiased(norm.variance, derivative.cells(x))), strict=True)
+            for running, value in zip(
+                x.inputs[3:], (norm.mean, _unbiased(norm.variance, derivative.cells(x))), strict=True
+            )
         ]
         seeds = [Tensor(ops.Input(f"gradient {i}"), shape=y.shape) for i, y in enumerate(graph)]
         learning = [x for x in ancestry(graph) if isinstance(x.op, ops.Input) and x.op.name in wanted]

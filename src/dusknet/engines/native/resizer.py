@@ -11,16 +11,15 @@ from dusknet.engines.native.plan import Plan, Step
 from dusknet.engines.native.program import Program
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
+from dusknet.recent import Recent
 from dusknet.vision.fit import FILL, Fit
 from dusknet.vision.pictures import Pixels
-
-_KEPT = 16
 
 
 class Resizer:
     def __init__(self, engine: NativeEngine) -> None:
         self._engine = engine
-        self._programs: dict[Resize, Program] = {}
+        self._programs: Recent[Resize, Program] = Recent(16)
 
     def __call__(self, pixels: Pixels, fit: Fit, gain: float = 1 / 255) -> Array:
         """A batch of one."""
@@ -29,17 +28,11 @@ class Resizer:
         arguments = [*operands(pixels[..., ::-1] if reverse else pixels, fit)]
         planes = np.empty((1, channels, height, width), np.float32)
         kind = Resize if fit.opencv_zoom is None else FixedPointResize
-        program = self._program(kind(channels, height, width, FILL, reverse, gain))
+        kernel = kind(channels, height, width, FILL, reverse, gain)
+        program = self._programs.get(kernel, lambda: self._engine.program(plan_for(kernel)))
         with self._engine.turn(program) as (workspace, pool):
             workspace.run(pool, [*arguments, planes])
         return planes
-
-    def _program(self, kernel: Resize) -> Program:
-        if kernel not in self._programs:
-            program = self._engine.program(plan_for(kernel))
-            self._programs = dict([*self._programs.items(), (kernel, program)][-_KEPT:])
-            return program
-        return self._programs[kernel]
 
 
 def plan_for(kernel: Resize) -> Plan:
@@ -48,14 +41,20 @@ def plan_for(kernel: Resize) -> Plan:
     return Plan([Step(kernel, arguments)], regions, arguments)
 
 
+def readable(pixels: Pixels) -> Pixels:
+    """As the kernels need them: contiguous, and two pixels each way at least, since every sample reads those."""
+    if pixels.size >= 2**31:
+        raise DusknetError(f"a picture of {pixels.shape[1]}x{pixels.shape[0]} is too large; cut it into parts")
+    if min(pixels.shape[:2]) == 1:
+        pixels = np.pad(pixels, [(0, int(side == 1)) for side in pixels.shape[:2]] + [(0, 0)], "edge")
+    return np.ascontiguousarray(pixels)
+
+
 def operands(pixels: Pixels, fit: Fit) -> tuple[Array, Array, Array]:
     """The pixels, and the tables for columns and rows."""
-    if pixels.size >= 2**31:
-        raise DusknetError(f"a picture of {fit.picture[0]}x{fit.picture[1]} is too large; cut it into parts")
-    if min(pixels.shape[:2]) == 1:  # every sample reads two pixels each way
-        pixels = np.pad(pixels, [(0, int(side == 1)) for side in pixels.shape[:2]] + [(0, 0)], "edge")
+    pixels = readable(pixels)
     _, width, channels = pixels.shape
-    return np.ascontiguousarray(pixels), _table(fit, 0, channels), _table(fit, 1, width * channels)
+    return pixels, _table(fit, 0, channels), _table(fit, 1, width * channels)
 
 
 @functools.lru_cache(maxsize=64)

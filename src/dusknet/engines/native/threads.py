@@ -9,19 +9,18 @@ from contextlib import suppress
 
 import numpy as np
 
-from dusknet.engines.native.compiler import Generator, address_of
+from dusknet.engines.native.compiler import Generator, function_of
 from dusknet.engines.native.runtime import STALLED, Close, Job, Lead, Serve
-from dusknet.engines.native.target import default_threads, host
+from dusknet.engines.native.target import default_threads
 from dusknet.graph.ops import Array
 
-_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 _SPINS, _SPINS_WHEN_CROWDED = 30_000, 200
 """About half a millisecond; but with more threads than cores, a spinner keeps a worker from its core."""
 _NAP = 20e-6
 
 
 def _until_done(generator: Generator, job: Array, thread: int) -> Callable[[], None]:
-    function, address = _FUNCTION(address_of(generator, host())), job.ctypes.data
+    function, address = function_of(generator), job.ctypes.data
     number = ctypes.byref(ctypes.c_int64(thread))
 
     def call() -> None:

@@ -8,6 +8,7 @@ import torch
 
 from dusknet.engines.base import NotFiniteError, Runnable
 from dusknet.engines.torch.lowering import PRIMITIVES, lower
+from dusknet.engines.torch.replay import Function, Replayed
 from dusknet.errors import DusknetError
 from dusknet.graph import ops
 from dusknet.graph.ops import Array
@@ -24,37 +25,61 @@ def usable_device(name: str) -> torch.device:
     return device
 
 
-class TorchEngine:
-    def __init__(self, parameters: Mapping[str, Array], device: str, threads: int | None) -> None:
-        self._parameters, self._device, self._threads = parameters, usable_device(device), threads
+def use_threads(count: int) -> None:
+    if count != torch.get_num_threads():  # each setting empties oneDNN's cache
+        torch.set_num_threads(count)
 
-    def compile(self, graph: Graph) -> Runnable:
+
+def upload(array: Array, device: torch.device) -> torch.Tensor:
+    """A copy. For a GPU it goes through pinned memory, so that the host need not wait."""
+    dtype = torch.uint8 if array.dtype == np.uint8 else torch.float32
+    staged = torch.empty(array.shape, dtype=dtype, pin_memory=device.type == "cuda")
+    staged.numpy()[...] = array
+    return staged.to(device, non_blocking=device.type == "cuda")
+
+
+class TorchEngine:
+    def __init__(self, parameters: Mapping[str, Array], device: str, threads: int | None, fast: bool) -> None:
+        self._parameters, self.device, self._threads = parameters, usable_device(device), threads
+        self.dtype = torch.float16 if fast and self.device.type == "cuda" else torch.float32
+
+    def function(self, graph: Graph) -> tuple[Function, list[str]]:
+        """From float32 tensors on the device to others; and the names of its arguments."""
         graph = fold_constants(for_inference(graph, self._parameters, keep=PRIMITIVES))
         names = [x.op.name for x in ancestry(graph) if isinstance(x.op, ops.Input)]
-        module = lower(graph, names, self._device, torch.float32).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        dtype, layout = self.dtype, torch.channels_last
+        module = lower(graph, names, self.device, dtype).to(memory_format=layout)  # type: ignore[call-overload]
+        return lambda *inputs: [y.float() for y in module(*(x.to(dtype, memory_format=layout) for x in inputs))], names
+
+    def replayed(self, function: Function) -> Function:
+        return Replayed(function, self.device) if self.device.type == "cuda" else function
+
+    def compile(self, graph: Graph) -> Runnable:
+        function, names = self.function(graph)
+
+        def checked(*inputs: torch.Tensor) -> list[torch.Tensor]:
+            outputs = [y.contiguous() for y in function(*inputs)]
+            return [*outputs, torch.stack([tensor.isfinite().all() for tensor in (*inputs, *outputs)])]
+
+        replayed = self.replayed(checked)
 
         def run(inputs: Mapping[str, Array]) -> list[Array]:
-            with self._settings():
-                tensors = [self._to_device(inputs[name]) for name in names]
-                outputs = [output.cpu().numpy().copy() for output in module(*tensors)]
-            for in_input, arrays in ((True, inputs.values()), (False, outputs)):
-                if not all(np.isfinite(array).all() for array in arrays):
-                    raise NotFiniteError(in_input)
+            with self.settings():
+                results = replayed(*(upload(inputs[name], self.device) for name in names))
+                *outputs, finite = (result.to("cpu", copy=True).numpy() for result in results)
+            if not finite.all():
+                raise NotFiniteError(in_input=not finite[: len(names)].all())
             return outputs
 
         return run
 
-    def _to_device(self, array: Array) -> torch.Tensor:
-        tensor = torch.from_numpy(np.require(array, np.float32, ["C", "W"]))
-        return tensor.to(self._device).contiguous(memory_format=torch.channels_last)
-
     @contextmanager
-    def _settings(self) -> Iterator[None]:
+    def settings(self) -> Iterator[None]:
         """By default cuDNN rounds to TF32, which is a hundred times coarser than `exact` promises."""
         before = torch.get_num_threads()
-        torch.set_num_threads(self._threads or before)
+        use_threads(self._threads or before)
         try:
-            with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
                 yield
         finally:
-            torch.set_num_threads(before)
+            use_threads(before)

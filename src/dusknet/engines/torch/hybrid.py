@@ -4,7 +4,7 @@ Whatever the native engine has no derivative for, and all arithmetic on paramete
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from dusknet.engines.torch.lowering import NORM_MOMENTUM, lower
 from dusknet.graph import ops
 from dusknet.graph.passes import Graph, Stretch, expand_activations, fold_constants, rewrite, stretches
 from dusknet.graph.tensor import Tensor, ancestry, zeros
+from dusknet.recent import Recent
 
 
 class Hybrid:
@@ -28,7 +29,9 @@ class Hybrid:
             if stretch.chosen and any(isinstance(x.op, ops.Conv) for x in ancestry(stretch.graph)):
                 self._stretches.append((stretch, _NativeStretch(stretch, pool, target)))
             else:
-                self._stretches.append((stretch, lower(stretch.graph, stretch.reads, torch.device("cpu"), torch.float32)))
+                self._stretches.append(
+                    (stretch, lower(stretch.graph, stretch.reads, torch.device("cpu"), torch.float32))
+                )
 
     def __call__(self, named: Mapping[str, torch.Tensor]) -> list[torch.Tensor]:
         """Takes the input and the parameters."""
@@ -45,11 +48,6 @@ def _detach_draws(x: Tensor) -> Tensor:
     return Tensor(x.op, Tensor(ops.Repeat(), zeros(1, *x.shape[1:]), next(t for t in ancestry([x]) if t.varies)))
 
 
-class _Variant(NamedTuple):
-    batch: int
-    wanted: tuple[str, ...]
-
-
 class _NativeStretch:
     def __init__(self, stretch: Stretch, pool: Pool, target: Target) -> None:
         self.names, self._pool, self._target = stretch.reads, pool, target
@@ -59,15 +57,16 @@ class _NativeStretch:
         self.filters = {weight.name for weight in weights if isinstance(weight, ops.Input)}
         self._batched = next(x.op.name for x in tensors if isinstance(x.op, ops.Input) and x.shape[0] == ops.BATCH)
         self.watched = [isinstance(y.op, ops.StopGradient) for y in stretch.graph]
-        self._latest: dict[_Variant, Learner] = {}
+        self._learners: Recent[object, Learner] = Recent(2)  # a rank's last pass may be smaller than its others
 
     def __call__(self, *tensors: torch.Tensor) -> Sequence[torch.Tensor]:
         named = dict(zip(self.names, tensors, strict=True))
         wanted = tuple(name for name, tensor in named.items() if tensor.requires_grad and torch.is_grad_enabled())
-        variant = _Variant(len(named[self._batched]), wanted)
-        if variant not in self._latest:
-            self._latest = {variant: Learner(self._graph, wanted, variant.batch, self._pool, self._target)}
-        outputs: Sequence[torch.Tensor] = _NativeOp.apply(self, self._latest[variant], *tensors)
+        batch = len(named[self._batched])
+        learner = self._learners.get(
+            (batch, wanted), lambda: Learner(self._graph, wanted, batch, self._pool, self._target)
+        )
+        outputs: Sequence[torch.Tensor] = _NativeOp.apply(self, learner, *tensors)  # type: ignore[no-untyped-call]
         return outputs
 
     def as_stored(self, name: str, tensor: torch.Tensor) -> torch.Tensor:

@@ -54,6 +54,8 @@ class Objective:
         if not self.rules:
             raise DusknetError(f"{architecture.path}: nothing to train for; end it with [yolo], [softmax] or [cost]")
         self.layers = sorted({index for rule in self.rules for index in rule.needs})
+        self.watched = set(self.layers) - {rule.needs[0] for rule in self.rules}
+        """Layers whose outputs are read, and take no delta."""
 
     def __call__(self, x: torch.Tensor, outputs: Sequence[torch.Tensor], truth: torch.Tensor, seen: int) -> Feedback:
         """Takes the outputs of `self.layers`."""

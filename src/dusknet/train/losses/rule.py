@@ -33,6 +33,7 @@ class Rule:
             raise architecture.sections[0].header.error("this layer needs one before it to train")
         self.architecture, self.index = architecture, index
         self.needs = [index - 1, index]
+        """The layers whose outputs it reads. The first takes the delta."""
         self.setting = functools.cache(functools.partial(architecture.setting, index))
 
     def __call__(self, given: Pass) -> Verdict:

@@ -9,14 +9,30 @@ from dusknet.engines.native.vector_math import truncate
 
 
 @dataclass(frozen=True)
-class Resize(Kernel):
+class Sampler:
+    channels: int
+
+    def sample(self, pixels: Ptr, start: Int, pitch: Int, rightwards: Vec, downwards: Vec) -> Vec:
+        """A pixel's channels. One load takes two neighbouring pixels."""
+        upper, lower = (pixels.load_bytes(line, 2 * self.channels) for line in (start, start + pitch))
+        return self._blend(upper, lower, rightwards, downwards)
+
+    def _blend(self, upper: Vec, lower: Vec, rightwards: Vec, downwards: Vec) -> Vec:
+        left, right = self._halves((lower - upper) * downwards + upper)
+        return (right - left) * rightwards + left
+
+    def _halves(self, pair: Vec) -> tuple[Vec, Vec]:
+        return pair.pick(range(self.channels)), pair.pick(range(self.channels, 2 * self.channels))
+
+
+@dataclass(frozen=True)
+class Resize(Sampler, Kernel):
     """Serves pictures of any size, for each axis comes as a table.
 
     A table has an int32 byte offset for each output position, then the next pixel's weight for each
     (negative outside the picture), then the bytes from one pixel to the next. Parts count rows.
     """
 
-    channels: int
     height: int
     width: int
     fill: float
@@ -34,7 +50,7 @@ class Resize(Kernel):
             row_is_outside, downwards = weight.splat(run) < 0, weight.splat(2 * self.channels)
             for position in loop(0, self.width, run):
                 x = position.minimum(self.width - run)
-                samples = [self._sample(pixels, line, pitch, downwards, columns + (x + i)) for i in range(run)]
+                samples = [self._column(pixels, line, pitch, downwards, columns + (x + i)) for i in range(run)]
                 is_outside = row_is_outside | ((columns + (x + self.width)).load(run) < 0)
                 for first in range(0, self.channels, BLOCK):
                     some = range(first, min(first + BLOCK, self.channels))
@@ -43,18 +59,9 @@ class Resize(Kernel):
                         result = select(is_outside, Vec.of(self.fill, run), values.pick(range(run)) * self.gain)
                         (planes + (y * self.width + x) + plane * self.height * self.width).store(result)
 
-    def _sample(self, pixels: Ptr, line: Int, pitch: Int, downwards: Vec, column: Ptr) -> Vec:
-        """One load takes two neighbouring pixels."""
-        count, start = self.channels, line + column.load_int()
-        upper, lower = pixels.load_bytes(start, 2 * count), pixels.load_bytes(start + pitch, 2 * count)
-        return self._blend(upper, lower, (column + self.width).splat(count), downwards)
-
-    def _blend(self, upper: Vec, lower: Vec, rightwards: Vec, downwards: Vec) -> Vec:
-        left, right = self._halves((lower - upper) * downwards + upper)
-        return (right - left) * rightwards + left
-
-    def _halves(self, pair: Vec) -> tuple[Vec, Vec]:
-        return pair.pick(range(self.channels)), pair.pick(range(self.channels, 2 * self.channels))
+    def _column(self, pixels: Ptr, line: Int, pitch: Int, downwards: Vec, column: Ptr) -> Vec:
+        rightwards = (column + self.width).splat(self.channels)
+        return self.sample(pixels, line + column.load_int(), pitch, rightwards, downwards)
 
 
 class FixedPointResize(Resize):

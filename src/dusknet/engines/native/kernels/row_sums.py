@@ -23,20 +23,21 @@ class RowMoments(RowKernel):
         return [self.band(*lines) for lines in divide(self.first.lines, task_count(self.cycles, threads))]
 
     def emit(self, call: Call) -> None:
-        first, second, centres = call.operands(3)
+        maps, centres = call.operands(2), call.operands(2)
         writer, lanes, width = Writer(self.output, call), self.first.lanes, self.first.width
         for line in loop(call.first, call.last):
             # Several vectors at once, or each sum would wait for itself.
             for vector, count in pieces(0, self.first.vectors, 4):
                 channels = [(vector + i) * lanes for i in range(count)]
                 sums = [(Var(Vec.of(0, lanes)), Var(Vec.of(0, lanes))) for _ in channels]
-                centre = (centres + channels[0]).load_many(count, lanes, lanes)
                 for pixel in loop(line * width, (line + 1) * width):
-                    a = (first + (pixel * self.first.stride + channels[0])).load_many(count, lanes, lanes)
-                    b = (second + (pixel * self.second.stride + channels[0])).load_many(count, lanes, lanes)
-                    for i, (total, product) in enumerate(sums):
-                        total.value += a[i]
-                        product.value += a[i] * (b[i] - centre[i])
+                    for channel, (total, product) in zip(channels, sums, strict=True):
+                        a, b = (
+                            (start + pixel * layout.stride + channel).load(lanes) - (centre + channel).load(lanes)
+                            for start, layout, centre in zip(maps, (self.first, self.second), centres, strict=True)
+                        )
+                        total.value += a
+                        product.value += a * b
                 for channel, pair in zip(channels, sums, strict=True):
                     for column, total in enumerate(pair):
                         writer.write(total.value, 2 * line, channel, column)

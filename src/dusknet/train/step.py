@@ -1,0 +1,126 @@
+"""One iteration's work on this rank: the passes, the exchange of gradients, and the update."""
+
+import importlib.util
+import math
+import shutil
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+import torch
+
+from dusknet.engines.native.target import host
+from dusknet.engines.torch.engine import use_threads
+from dusknet.errors import DusknetError, warn
+from dusknet.model import EngineName, Precision
+from dusknet.nn import Network
+from dusknet.train.accelerated import Accelerated, pays
+from dusknet.train.losses import Objective
+from dusknet.train.optimiser import Optimiser
+from dusknet.train.tasks import Batch, Task
+from dusknet.train.team import RankLostError, Team
+
+
+class Method(NamedTuple):
+    """How the passes are computed."""
+
+    engine: EngineName
+    half: torch.dtype | None = None
+    compiled: bool = False
+
+    def __str__(self) -> str:
+        words = ["native kernels" if self.engine == "native" else "PyTorch", *["compiled"] * self.compiled]
+        return ", ".join([*words, str(self.half or torch.float32).removeprefix("torch.")])
+
+    @classmethod
+    def choose(
+        cls, task: Task, device: torch.device, engine: EngineName | Literal["auto"], precision: Precision
+    ) -> "Method":
+        fast, recurrent = precision == "fast", bool(task.architecture.build().states)
+        if engine == "native":
+            if device.type != "cpu" or recurrent:
+                raise DusknetError("the native engine trains on a CPU, and not recurrent networks; use --engine torch")
+            return cls("native")
+        if device.type == "cuda":
+            half = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+            has_compiler = bool(importlib.util.find_spec("triton") and shutil.which("gcc"))
+            return cls("torch", half, has_compiler and task.steady and not recurrent) if fast else cls("torch")
+        if device.type != "cpu":
+            return cls("torch")
+        # Vector bfloat16 at most halves the arithmetic, as Winograd does already; matrix units go further.
+        features = host().features.split(",")
+        if engine == "auto" and not (fast and "+amx-bf16" in features) and pays(task):
+            return cls("native")
+        return cls("torch", torch.bfloat16 if fast and "+avx512bf16" in features else None)
+
+
+class Stepper:
+    def __init__(self, network: Network, task: Task, device: torch.device, method: Method, threads: int) -> None:
+        self._network, self._task, self._device, self._half = network, task, device, method.half
+        self._objective = objective = Objective(network.architecture)
+        self.optimiser = Optimiser(network)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=method.half == torch.float16)
+        self._pieces = 1
+        """Into which each pass is cut, because it did not fit the memory."""
+        self._forward: Callable[[torch.Tensor], list[torch.Tensor]] = lambda x: network(x, objective.layers)
+        if method.engine == "native":
+            self._forward = Accelerated(network, objective.layers, objective.watched, threads)
+        elif method.compiled:
+            self._forward = torch.compile(self._forward, dynamic=False)
+        self._layout = torch.contiguous_format if method.engine == "native" else torch.channels_last
+        self._torch_threads = 1 if method.engine == "native" else threads
+
+    def __call__(
+        self, batches: Sequence[Batch], iteration: int, seed: int, rate: float, team: Team, stopping: bool
+    ) -> tuple[float, bool]:
+        """The mean loss, and whether any rank is `stopping`. If it fails, the network is as it was."""
+        use_threads(self._torch_threads)
+        statistics = list(self._network.buffers())
+        before = torch.cat([torch.empty(0, device=self._device), *statistics])
+
+        def undo() -> None:
+            for statistic, earlier in zip(statistics, torch.split(before, list(map(len, statistics))), strict=True):
+                statistic.copy_(earlier)
+
+        while (loss := self._passes(batches, iteration, hash((seed, iteration + (team.rank << 32))))) is None:
+            undo()
+        news = torch.stack([loss, torch.full_like(loss, stopping)])
+        try:
+            team.add_up([news, *self.optimiser.gradients(), *statistics])
+        except RankLostError:
+            undo()
+            raise
+        for statistic in statistics if team.size > 1 else ():
+            statistic /= team.size
+        total, stoppers = news.tolist()
+        if not math.isfinite(total):
+            remedy = "lower learning_rate or raise burn_in. The files saved so far are sound"
+            raise DusknetError(f"the loss is not finite at iteration {iteration}; {remedy}")
+        self.optimiser.step(iteration, rate, self.scaler)
+        self._network.seen = iteration * self._task.rows
+        return total / self._task.rows, stoppers > 0
+
+    def _passes(self, batches: Sequence[Batch], iteration: int, seed: int) -> torch.Tensor | None:
+        """The loss; or None if memory ran out, and smaller passes are to be tried."""
+        torch.manual_seed(seed)
+        self.optimiser.prepare(iteration)
+        parts = [part for batch in batches for part in self._task.split(batch, self._pieces)]
+        try:
+            return torch.stack([self._pass(*part, iteration) for part in parts]).sum()
+        except (torch.OutOfMemoryError, MemoryError):
+            self._pieces *= 2
+        smaller = len(self._task.split(batches[0], self._pieces)[0].x)
+        if smaller == len(parts[0].x):
+            raise DusknetError(f"{self._device} has too little memory even for the smallest pass; use a smaller size")
+        warn(f"{self._device} ran out of memory, so passes now take {smaller}, as with higher subdivisions")
+        return None
+
+    def _pass(self, x: torch.Tensor, truth: torch.Tensor, iteration: int) -> torch.Tensor:
+        rows, gain = self._task.rows, 1 / 255 if x.dtype == torch.uint8 else 1
+        x, truth = (tensor.to(self._device, non_blocking=True) for tensor in (x, truth))
+        x = x.to(torch.float32, memory_format=self._layout) * gain
+        with torch.autocast(self._device.type, self._half, enabled=self._half is not None):
+            outputs = self._forward(x)
+        tensors, deltas, loss = self._objective(x, [y.float() for y in outputs], truth, (iteration - 1) * rows)
+        pairs = [(t, delta / -rows) for t, delta in zip(tensors, deltas, strict=True) if t.requires_grad]
+        torch.autograd.backward([t for t, _ in pairs], self.scaler.scale([gradient for _, gradient in pairs]))
+        return loss

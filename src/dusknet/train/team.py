@@ -1,0 +1,102 @@
+"""The processes that train one network together. Rank 0 leads: it alone reads and writes the run's files."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeVar, cast
+
+import torch
+import torch.distributed as dist
+
+from dusknet.errors import DusknetError
+
+T = TypeVar("T")
+
+
+class RankLostError(DusknetError):
+    def __str__(self) -> str:
+        return "another process of this run has ended, or cannot be reached; go on with --resume"
+
+
+class Team(NamedTuple):
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    local_size: int = 1
+    """These two: among the processes of this machine."""
+    meeting: Path | None = None
+    """A file at which processes of one machine meet. Others meet where their launcher says."""
+
+    @classmethod
+    def launched(cls) -> "Team":
+        """As torchrun describes it."""
+        names = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+        return cls(*(int(os.environ.get(name, alone)) for name, alone in zip(names, cls(), strict=False)))  # type: ignore[arg-type]
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int, unit: int = 1) -> range:
+        """This rank's, of that many items, in whole units."""
+        units = -(-count // unit)
+        return range(*(min(count, units * rank // self.size * unit) for rank in (self.rank, self.rank + 1)))
+
+    def join(self, device: torch.device) -> None:
+        if self.size == 1:
+            return
+        if self.meeting and os.name == "posix":  # nothing then needs to listen beyond this machine
+            for library in ("GLOO", "NCCL"):
+                os.environ.setdefault(f"{library}_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+        backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
+        place = self.meeting.as_uri() if self.meeting else "env://"
+        with _in_touch():
+            dist.init_process_group(backend, place, rank=self.rank, world_size=self.size)
+
+    def leave(self) -> None:
+        if self.size > 1 and dist.is_initialized():
+            dist.destroy_process_group()
+
+    def add_up(self, tensors: Sequence[torch.Tensor]) -> None:
+        """Each becomes its sum over the ranks. They travel as one message."""
+        if self.size == 1:
+            return
+        message = torch.cat([tensor.reshape(-1) for tensor in tensors])
+        with _in_touch():
+            dist.all_reduce(message)
+        for tensor, total in zip(tensors, torch.split(message, [tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(total.view(tensor.shape))
+
+    def gather(self, work: Callable[[], T]) -> list[T]:
+        """Every rank's result, in order. One rank's error is raised on all."""
+        value: T | DusknetError
+        try:
+            value = work()
+        except DusknetError as error:
+            value = error
+        values = [value] * self.size
+        if self.size > 1:
+            with _in_touch():
+                dist.all_gather_object(values, value)
+        for value in values:
+            if isinstance(value, DusknetError):
+                raise value
+        return cast(list[T], values)
+
+    def tell(self, value: T) -> T:
+        """The leader's."""
+        values = [value]
+        if self.size > 1:
+            with _in_touch():
+                dist.broadcast_object_list(values)
+        return values[0]
+
+
+@contextmanager
+def _in_touch() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise RankLostError from error
