@@ -20,10 +20,12 @@ class Job(NamedTuple):
     threads: int
 
 
-def openvino(job):
+def openvino(job, precision="f32"):
     import openvino as ov
 
-    hints = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": job.threads, "PERFORMANCE_HINT": "LATENCY"}
+    if precision == "bf16" and "BF16" not in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        return None
+    hints = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": job.threads, "PERFORMANCE_HINT": "LATENCY"}
     request = ov.Core().compile_model(job.onnx, "CPU", hints).create_infer_request()
     return lambda: list(request.infer({0: job.x}, share_inputs=True, share_outputs=True).values())
 

@@ -55,11 +55,11 @@ def test_every_head_decodes_on_the_device(name, device):
 def test_stream_batches_keep_the_order_around_bad_pictures(tmp_path, device):
     model = dusknet.load(*write_detector(tmp_path), engine="torch", device=device, letterbox=True)
     pictures, events = [photo(40 + seed, 70 - seed, seed) for seed in range(35)], []
-    for frame in model.stream([*pictures[:5], b"junk", *pictures[5:]], 0.4, on_error=events.append):
+    for frame in model.stream([*pictures[:5], b"junk", *pictures[5:]], 0.25, on_error=events.append):
         events.append(frame.detections)
     assert isinstance(events.pop(5), DusknetError)
     for found, picture in zip(events, pictures, strict=True):
-        assert_same_boxes(found, model.detect(picture, 0.4))
+        assert_same_boxes(found, model.detect(picture, 0.25))
     assert sum(map(len, events))
 
 

@@ -44,9 +44,11 @@ from support import architecture, write_model
     ],
     ids=["yolo", "Gaussian_yolo", "region", "classifier"],
 )
-def test_it_learns_and_eval_agrees(data, head, metric, capsys):
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_it_learns_and_eval_agrees(data, head, metric, engine, capsys):
+    data.write_text(data.read_text().replace("savelast=5", "savelast=100"))
     cfg_for(300, head, "max_crop=70")
-    assert cli.run("train set.data --cfg net.cfg --seed 0 --threads 1 --device cpu --engine native".split()) == 0
+    assert cli.run(f"train set.data --cfg net.cfg --seed 1 --threads 1 --device cpu --engine {engine}".split()) == 0
     assert "backup/net_final.weights" in capsys.readouterr().out.replace(os.sep, "/")
     rows = list(csv.DictReader(Path("backup/net_metrics.csv").read_text().splitlines()))
     assert [int(row["iteration"]) for row in rows] == list(range(1, 301))

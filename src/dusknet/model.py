@@ -10,7 +10,7 @@ import numpy as np
 from dusknet.engines.base import Timing
 from dusknet.engines.native.engine import NativeEngine, NativeNetwork
 from dusknet.engines.native.resizer import Resizer
-from dusknet.engines.native.target import default_threads
+from dusknet.engines.native.target import default_threads, host, with_int16
 from dusknet.errors import DusknetError, needing, warn
 from dusknet.finding import Candidates, Heads, look_at_tiles
 from dusknet.formats.files import PathLike
@@ -94,7 +94,9 @@ class Model:
         self.size = (width, height)
         self.letterbox = _letterboxes(architecture, settings.letterbox)
         self.threads = default_threads() if settings.threads is None else settings.threads
-        self._native = NativeEngine(parameters, self.threads)
+        self._native = NativeEngine(
+            parameters, self.threads, with_int16(host()) if settings.precision == "fast" else host()
+        )
         self._resize = Resizer(self._native)
         engine = _engine(self._native, settings)
         self.runner = Runner(net, engine)

@@ -57,7 +57,7 @@ class DepthwiseGradient(Sliding):
 
 
 class Moments(Op):
-    """From two maps, and centres for the channels of each, which make a and b. For each row: the sums of a and of ab."""
+    """From two maps and their centres, whose differences are a and b. For each row: the sums of a and of ab."""
 
     def shape(self, *inputs: Shape) -> Shape:
         return (*inputs[0][:3], 2)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dusknet.engines.native.kernels.base import ARENA, SCRATCH, Access, Layout, ceil_div, round_up
 from dusknet.engines.native.memory import Address, Buffer, first_fit
 from dusknet.engines.native.plan import AnyStep, Call, Stage, Step
-from dusknet.engines.native.target import Target
+from dusknet.engines.native.target import LINE, Target
 
 Rows = tuple[int, int]
 
@@ -126,7 +126,8 @@ class _Chain:
             buffer: Buffer(pitch[buffer] * max(needed[buffer][1] - needed[buffer][0] for _, needed in bands), SCRATCH)
             for buffer in self._private
         }
-        scratch = first_fit([[windows[b] for b, _ in link.maps if b in windows] for link in self._links], 0)
+        own = round_up(max(link.step.kernel.scratch for link in self._links), LINE)
+        scratch = first_fit([[windows[b] for b, _ in link.maps if b in windows] for link in self._links], own)
 
         def task(rows: list[Rows], needed: dict[Buffer, Rows]) -> list[Call]:
             def moved(address: Address) -> Address:

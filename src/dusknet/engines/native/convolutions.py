@@ -9,7 +9,7 @@ import numpy as np
 
 from dusknet.engines.native import costs, gradient_costs
 from dusknet.engines.native.kernels.base import Output
-from dusknet.engines.native.kernels.direct import Direct
+from dusknet.engines.native.kernels.direct import Direct, PairDirect
 from dusknet.engines.native.kernels.packing import Pack, Packing
 from dusknet.engines.native.kernels.pointwise import Reduction
 from dusknet.engines.native.kernels.sliding import Depthwise
@@ -18,6 +18,7 @@ from dusknet.engines.native.kernels.weight_gradients import DirectGradient
 from dusknet.engines.native.kernels.winograd import Winograd
 from dusknet.engines.native.memory import Address, Buffer
 from dusknet.engines.native.places import Places
+from dusknet.engines.native.program import run_now
 from dusknet.graph import ops
 from dusknet.graph.evaluate import value_of
 from dusknet.graph.gradient_ops import Turned, WeightGradient
@@ -45,19 +46,22 @@ def add_convolution(places: Places, conv: ops.Conv, root: Tensor, output: Output
 
 
 def _filters(places: Places, kernel: Depthwise | Direct | Winograd, weight: Tensor) -> Address:
+    is_stored = isinstance(kernel, PairDirect) or (isinstance(kernel, Winograd) and kernel.stored)
+    filters = kernel.filters if is_stored else None  # type: ignore[union-attr]
     if weight.varies:
         packed = _pack(places, kernel.packing, weight)
-        if not (isinstance(kernel, Winograd) and kernel.stored):
+        if filters is None:
             return packed
-        stored = Address(Buffer(kernel.blocks.number * kernel.chunks * kernel.packed_chunk))
-        places.step(replace(kernel, phase="filters", output=Output(kernel.output.layout)), packed, stored)
+        places.step(filters, packed, stored := Address(Buffer(filters.floats)))
         return stored
     if isinstance(kernel, Direct) and kernel.groups > 1:
         return places.regions.constant(kernel.pack_groups(value_of(weight)))
     array = kernel.packing.apply(value_of(weight))
-    return places.regions.constant(
-        kernel.stored_filters(array) if isinstance(kernel, Winograd) and kernel.stored else array
-    )
+    if filters is None:
+        return places.regions.constant(array)
+    stored, room = places.regions.room(filters.floats)
+    run_now(replace(filters, pieces=0), (0, filters.pieces, 0, 0), np.ascontiguousarray(array, np.float32), room)
+    return stored
 
 
 def _pack(places: Places, packing: Packing, weight: Tensor) -> Address:

@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from dusknet.engines.native.kernels.base import Layout, Output, ceil_div, round_up
-from dusknet.engines.native.kernels.direct import Direct
+from dusknet.engines.native.kernels.direct import Direct, PairDirect
+from dusknet.engines.native.kernels.int16 import rounding_cycles
 from dusknet.engines.native.kernels.product import Tile, tiles
 from dusknet.engines.native.kernels.tiling import Tiling
 from dusknet.engines.native.kernels.toom_cook import Scheme, SpreadScheme, most_outputs
@@ -18,10 +19,12 @@ from dusknet.graph.ops import Conv, Sliding, Window
 _INPUT_VECTOR, _FILTER_VECTOR, _OUTPUT_VECTOR = 2.7, 2.3, 4.5  # for each one that a transform stores
 _FAR_FLOAT = 0.1  # streamed from beyond the core's own cache, during a product
 _SHARED_FLOAT = 0.6  # written in one step and read in the next
+_MEMORY_FLOAT = 0.5  # from main memory
 _STEP = 5000
+_PAIR_SHARE = 0.55  # of the time in float32, that a product takes in int16
 
-_MOST_STORED = 2_500_000
-"""Floats of transformed filters that one layer may keep. They cost memory, and time to load."""
+_MOST_STORED, _MOST_STORED_INT16 = 2_500_000, 20_000_000
+"""Values of transformed filters that one layer may keep. They cost memory, and time to load."""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -40,10 +43,16 @@ def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threa
     else:
         for tile in tiles(target, result.pixels, result.vectors):
             yield Direct(Output(result), source, conv.rows, conv.columns, conv.groups, tile, target.cache)
+            if conv.groups == conv.rows.size == conv.columns.size == 1 and _takes_pairs(source, target):
+                yield PairDirect(Output(result), source, conv.rows, conv.columns, 1, tile, target.cache)
         if conv.groups == 1 and suits_winograd(conv, source):
             options = [schemes(conv.rows, result.height), schemes(conv.columns, result.width)]
     for rows, columns in itertools.product(*options):
         yield from _winograds(source, result, rows, columns, target, threads)
+
+
+def _takes_pairs(source: Layout, target: Target) -> bool:
+    return target.int16 and source.channels % (2 * target.lanes) == 0
 
 
 def suits_winograd(op: Sliding, source: Layout) -> bool:
@@ -84,10 +93,16 @@ def _winograds(
         return round_up(ceil_div(source.padded, chunks), source.lanes)
 
     kernel = functools.partial(Winograd, Output(result), source, rows, columns, tile)
-    if points * source.channels * result.padded <= _MOST_STORED:
-        for most in dict.fromkeys(group(size, threads) for size in (1, room * 2 // 3 // (source.padded + width), 42)):
-            yield kernel(most, chunk(512), stored=True)
-        yield kernel(group(room // width), chunk(512), stored=True, phase="products")
+    arithmetics = [(False, chunk(512))] * (points * source.channels * result.padded <= _MOST_STORED)
+    if _takes_pairs(source, target) and points * source.channels * result.padded <= _MOST_STORED_INT16:
+        arithmetics += [
+            (True, max(c for c in range(2 * source.lanes, 513, 2 * source.lanes) if source.channels % c == 0))
+        ]
+    for int16, channels in arithmetics:
+        fitting = room * 2 // 3 // (source.padded // (1 + int16) + width)
+        for most in dict.fromkeys(group(size, threads) for size in (1, fitting, 42)):
+            yield kernel(most, channels, stored=True, int16=int16)
+        yield kernel(group(room // width), channels, stored=True, phase="products", int16=int16)
     fresh = chunk(1 << max(1, room * 2 // 3 // width).bit_length() - 1)
     yield kernel(group(room // width), fresh, stored=False, phase="products")
     yield kernel(group(room // width, threads), fresh, stored=False)
@@ -113,7 +128,7 @@ def cycles(kernel: Direct | Winograd, target: Target, threads: int) -> float:
     return kernel.cycles + (kernel.source.pixels * kernel.source.padded * _SHARED_FLOAT if pads else 0)
 
 
-def missing(floats: int, target: Target) -> float:
+def missing(floats: float, target: Target) -> float:
     """The share of a working set that has left the cache by the time that it is needed again."""
     return min(1, max(0, floats / target.cache - 0.4))
 
@@ -127,12 +142,16 @@ def _storing_cycles(kernel: Direct | Winograd) -> float:
 def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
     source, count, points, blocks = kernel.source, kernel.tiles, kernel.points, kernel.blocks.number
     vectors, shared = blocks * kernel.tile.vectors, kernel.phase != "all"
-    input_floats = count * points * source.padded
+    size = 0.5 if kernel.int16 else 1
+    input_floats = count * points * source.padded * size
     filter_vectors = points * source.channels * vectors
-    filter_floats = filter_vectors * kernel.output.layout.lanes
+    filter_floats = filter_vectors * kernel.output.layout.lanes * size
     resident = kernel.scratch + (kernel.inputs_size if shared else 0)
 
     total = blocks * source.channels * _product_cycles(kernel.work, kernel.tile)
+    if kernel.int16:
+        total = max(total * _PAIR_SHARE, _MEMORY_FLOAT * filter_floats)
+        total += count * points * kernel.chunks * (rounding_cycles(kernel.chunk // source.lanes) + 1.5 * vectors)
     total += _INPUT_VECTOR * count * source.vectors * (kernel.columns.span * kernel.rows.products + points)
     total += _OUTPUT_VECTOR * count * vectors * (points + kernel.rows.outputs * kernel.columns.products)
     total += _FAR_FLOAT * input_floats * (blocks + 4) * missing(resident, target)

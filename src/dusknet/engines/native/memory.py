@@ -65,14 +65,18 @@ class Regions:
 
     def constant(self, array: Array) -> Address:
         """Copies the array in, in C order. Integers become int32."""
-        buffer = Buffer(array.size, self._block, self._used)
+        address, room = self.room(array.size)
+        room.view(np.int32 if array.dtype.kind == "i" else np.float32).reshape(array.shape)[...] = array
+        return address
+
+    def room(self, floats: int) -> tuple[Address, Array]:
+        """For a constant that the caller writes."""
+        buffer = Buffer(floats, self._block, self._used)
         if not self.constants or self._used + buffer.size > len(self.constants[self._block]):
             buffer.region, buffer.offset = self.external().buffer.region, 0
             self.constants[buffer.region] = allocate(max(buffer.size, _BLOCK))
         self._block, self._used = buffer.region, buffer.offset + buffer.size
-        room = self.constants[buffer.region][buffer.offset :][: array.size]
-        room.view(np.int32 if array.dtype.kind == "i" else np.float32).reshape(array.shape)[...] = array
-        return Address(buffer)
+        return Address(buffer), self.constants[buffer.region][buffer.offset :][:floats]
 
 
 def lay_out_arena(uses: Sequence[Sequence[Buffer]], target: Target) -> int:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dusknet.engines.native.compiler import address_of
-from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH
+from dusknet.engines.native.compiler import address_of, function_of
+from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH, Kernel, Part
 from dusknet.engines.native.memory import allocate
 from dusknet.engines.native.plan import NumpyStep, Pause, Plan, Step
 from dusknet.engines.native.runtime import WORDS_PER_LINE
@@ -79,3 +79,11 @@ class Workspace:
         destination = step.output.array(self.memory[ARENA])
         with np.errstate(all="ignore"):
             destination[...] = step.op.compute(*inputs).reshape(destination.shape)
+
+
+def run_now(kernel: Kernel, part: Part, *operands: Array) -> None:
+    """On the calling thread, outside any plan."""
+    arrays = (allocate(kernel.scratch), *operands)  # each is a region
+    regions = np.array([array.ctypes.data for array in arrays], np.int64)
+    record = np.array([*part, *(word for region in range(1, len(arrays)) for word in (region, 0))], np.int64)
+    function_of(kernel)(record.ctypes.data, regions.ctypes.data)

@@ -25,6 +25,8 @@ class Target(NamedTuple):
     registers: int
     cache: int = 512 * 1024 // 4
     """Floats in one core's level 2 cache."""
+    int16: bool = False
+    """Whether products may be computed in 16-bit integers."""
 
     @property
     def is_x86(self) -> bool:
@@ -59,6 +61,11 @@ def host() -> Target:
     if features.get("avx2"):
         return target._replace(lanes=8)
     return target._replace(registers=32) if target.is_arm else target
+
+
+def with_int16(target: Target) -> Target:
+    """Only where one instruction multiplies and adds pairs at the full width; else nothing would be gained."""
+    return target._replace(int16={8: "+avx2", 16: "+avx512bw"}.get(target.lanes) in target.features.split(","))
 
 
 def narrowed_to_avx2(target: Target) -> Target:

@@ -10,7 +10,7 @@ from llvmlite import ir
 from dusknet.engines.native.dsl import I32, Vec, code, select
 
 _MANTISSA_BITS = 23
-_ROUNDER = 1.5 * 2**_MANTISSA_BITS
+ROUNDER = 1.5 * 2**_MANTISSA_BITS
 """Adding this leaves the nearest whole number in the low bits."""
 
 _EXP2 = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272)
@@ -31,10 +31,10 @@ def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
 def exp2(x: Vec) -> Vec:
     """Is 0 from -127 down and infinite from 128 up."""
     x = x.maximum(-127).minimum(128)
-    biased = x + (_ROUNDER + 127)
+    biased = x + (ROUNDER + 127)
     bits = _bits(biased)
     power_of_two = Vec(code().bitcast(code().shl(bits, bits.type(_MANTISSA_BITS)), x.value.type))
-    return _polynomial(x - (biased - (_ROUNDER + 127)), _EXP2) * power_of_two
+    return _polynomial(x - (biased - (ROUNDER + 127)), _EXP2) * power_of_two
 
 
 def exp(x: Vec) -> Vec:

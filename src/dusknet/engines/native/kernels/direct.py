@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Int, Position, Ptr, at_most, loop
+from dusknet.engines.native.dsl import Int, Position, Ptr, Vec, at_most, loop
+from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import (
     Access,
     Call,
@@ -20,8 +21,10 @@ from dusknet.engines.native.kernels.base import (
     grid,
     task_count,
 )
+from dusknet.engines.native.kernels.filters import Filters
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks, Sums, Tile
+from dusknet.engines.native.kernels.toom_cook import Scheme
 from dusknet.graph.ops import Array, Window
 
 _UNROLLED_STEPS = 12
@@ -129,22 +132,24 @@ class Direct(Kernel):
                 for row, vector, total in sums:
                     writer.write(total, pixel, channel + vector * lanes, row)
 
+    def _corner(self, source: Ptr, pixel: Int) -> Ptr:
+        """Where a pixel's window starts."""
+        layout = self.output.layout
+        if self._gapless:
+            return source + pixel * self.source.stride
+        sample, y = layout.locate(pixel // layout.width)
+        return source + self.source.offset(sample, y * self.rows.stride, pixel % layout.width * self.columns.stride)
+
+    @property
+    def _gapless(self) -> bool:
+        return self.rows.stride == self.columns.stride == 1 and self.source.pixels == self.output.layout.pixels
+
     def _corners(self, source: Ptr, pixel: Int) -> list[Ptr]:
-        """Where the window starts for each pixel of a strip."""
-        layout, across = self.output.layout, self.columns.stride * self.source.stride
-
-        def corner(pixel: Int) -> Ptr:
-            sample, y = layout.locate(pixel // layout.width)
-            return source + self.source.offset(sample, y * self.rows.stride, pixel % layout.width * self.columns.stride)
-
-        # Where the windows are evenly spaced, one address serves all.
-        gapless = (layout.height, layout.width) == (self.source.height, self.source.width)
-        if gapless and self.rows.stride == self.columns.stride == 1:
-            return [source + pixel * across + row * across for row in range(self.tile.rows)]
-        if layout.width % self.tile.rows == 0:
-            first = corner(pixel)
-            return [first + row * across for row in range(self.tile.rows)]
-        return [corner(pixel + row) for row in range(self.tile.rows)]
+        """Those of a strip. Where they are evenly spaced, one address serves all."""
+        if self._gapless or self.output.layout.width % self.tile.rows == 0:
+            first = self._corner(source, pixel)
+            return [first + row * self.columns.stride * self.source.stride for row in range(self.tile.rows)]
+        return [self._corner(source, pixel + row) for row in range(self.tile.rows)]
 
     def _convolve(self, sums: Sums, corners: list[Ptr], weights: Ptr, ahead: Ptr) -> None:
         depth, width, size = self.depth, self.blocks.width, self.columns.size
@@ -162,3 +167,55 @@ class Direct(Kernel):
                     sums.add_products([corner + at for corner in corners], offsets, panel)
                     if size == 1 and depth >= 32:
                         (ahead + 4 * k).prefetch(4 * channels)
+
+
+class PairDirect(Direct):
+    """A 1x1 convolution in int16. It needs whole pairs of vectors of channels, and one group."""
+
+    @property
+    def label(self) -> str:
+        return "direct 1x1 int16"
+
+    @property
+    def filters(self) -> Filters:
+        single, blocks = Scheme(1, Window(1)), self.blocks
+        return Filters(single, single, blocks.number, self.depth, blocks.width, blocks.layout.lanes, int16=True)
+
+    @property
+    def packing(self) -> Packing:
+        return super().packing._replace(depth=self.depth)
+
+    @property
+    def panel(self) -> int:
+        return self.filters.panel
+
+    @property
+    def scratch(self) -> int:
+        return self.tile.rows * int16.places(self.depth)
+
+    @property
+    def cycles(self) -> float:
+        return super().cycles + self.output.layout.pixels * int16.rounding_cycles(self.source.vectors)
+
+    def emit(self, call: Call) -> None:
+        source, weights, biases = call.operands(3)
+        writer, blocks, lanes = Writer(self.output, call), self.blocks, self.output.layout.lanes
+        steps, places = self.depth // 2, int16.places(self.depth)
+        rows = [call.scratch + r * places for r in range(self.tile.rows)]
+        for position in loop(call.first, call.last, self.tile.rows):
+            pixel = position.minimum(call.last - self.tile.rows)
+            for r in loop(self.tile.rows):
+                int16.round_row(
+                    self._corner(source, pixel + r), call.scratch + r * places, self.depth, self.source.lanes
+                )
+            following = self._corner(source, pixel + self.tile.rows)
+            for block in loop(call.first_channel, call.last_channel):
+                sums = int16.PairSums(self.tile.rows, [Vec.of(0, lanes)] * self.tile.vectors)
+                panel, ahead = weights + block * self.panel, following + (block - call.first_channel) * 2 * self.depth
+                for k in loop(0, steps, 4):
+                    sums.add_products([row + k for row in rows], range(4), panel + k * blocks.width)
+                    (ahead + 4 * k).prefetch(16)
+                sums.to_floats([row + steps for row in rows], panel + steps * blocks.width)
+                for row, vector, total in sums:
+                    bias = (biases + (block * blocks.width + vector * lanes)).load(lanes)
+                    writer.write(total + bias, pixel, blocks.start(block) + vector * lanes, row)

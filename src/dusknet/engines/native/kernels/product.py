@@ -50,9 +50,12 @@ class Sums:
             filters = [(weights + (step * vectors + v) * lanes).load(lanes) for v in range(vectors)]
             for r, row in enumerate(rows):
                 value = (row + offset).splat(lanes)
-                sums[r] = [value * weight + total for weight, total in zip(filters, sums[r], strict=True)]
+                sums[r] = [self._multiply_add(value, *pair) for pair in zip(filters, sums[r], strict=True)]
         for r, v in np.ndindex(len(rows), vectors):
             self._sums[r][v].value = sums[r][v]
+
+    def _multiply_add(self, value: Vec, weight: Vec, total: Vec) -> Vec:
+        return value * weight + total
 
     def add_stored(self, earlier: Ptr, stride: int) -> None:
         for r, v, total in self:

@@ -3,111 +3,86 @@
 At each point of a transformed tile, the sum over channels is a matrix product of tiles by filters.
 """
 
+import functools
 import math
-from collections.abc import Iterable
-from typing import TypeVar
-
-import numpy as np
 
 from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, loop, when
+from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import Call, Writer, ceil_div
 from dusknet.engines.native.kernels.product import Sums, Tile
-from dusknet.engines.native.kernels.tiling import TileReader
+from dusknet.engines.native.kernels.tiling import TileReader, odd_lines
 from dusknet.engines.native.kernels.toom_cook import transform
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
-from dusknet.graph.ops import Array
-
-T = TypeVar("T", Vec, Array)
 
 _INPUT_LEAD = 1024
 """Floats by which the fetching of shared inputs runs ahead of their use."""
 
 
 class Winograd(WinogradLayout):
-    def stored_filters(self, packed: Array) -> Array:
-        """What the phase "filters" gives."""
-        shape = (self.blocks.number, self.chunks, self.chunk, self.rows.window.size, -1, self.blocks.width)
-        taps = np.ascontiguousarray(np.moveaxis(packed.reshape(shape), (3, 4), (0, 1)))
-        stored = np.empty((*shape[:2], self.points, self.chunk, self.blocks.width), np.float32)
-        for point, values in enumerate(self._filter_points([list(row) for row in taps])):
-            stored[:, :, point] = values
-        return stored
-
     def emit(self, call: Call) -> None:
-        if self.phase == "filters":
-            self._store_filters(call)
-            return
         source, weights, biases, zeros, shared = call.operands(5)
         writer = Writer(self.output, call)
         half, products, filters, inputs = (call.scratch + offset for offset in self.scratch_offsets[:-1])
         reader = TileReader(self.tiling, self.source, source, zeros, half, self.chunk, self.input_stride)
+        read = functools.partial(self._read_rounded, reader, filters) if self.int16 else reader.transform
         if self.phase == "inputs":
             for tile in loop(call.first, call.last):
-                slot = shared + (tile // self.group * self.inputs_size + tile % self.group * self.chunk)
-                reader.transform(tile, call.first_channel, call.last_channel, slot)
+                slot = shared + (tile // self.group * self.inputs_size + tile % self.group * self.row)
+                read(tile, call.first_channel, call.last_channel, slot)
             return
         if self.phase == "products":
             inputs = shared + call.first // self.group * self.inputs_size
         else:
             for tile in loop(call.first, call.last):
-                reader.transform(tile, 0, self.source.padded, inputs + (tile - call.first) * self.chunk)
+                read(tile, 0, self.source.padded, inputs + (tile - call.first) * self.row)
 
         for block in loop(call.first_channel, call.last_channel):
             for chunk in loop(self.chunks):
                 packed = weights + (block * self.chunks + chunk) * self.packed_chunk
                 if not self.stored:
-                    self._transform_filters(packed, filters)
+                    self.filters.transform(packed, filters, self.filter_stride)
                 some_inputs = inputs + chunk * (self.points * self.input_stride)
                 self._multiply(some_inputs, packed, filters, products, chunk, call.last - call.first)
             for tile in loop(call.first, call.last):
                 slot = products + (tile - call.first) * self.blocks.width
                 self._transform_output(slot, half, biases, writer, tile, block)
 
-    def _store_filters(self, call: Call) -> None:
-        packed, stored = call.operands(2)
-        taps = self.packing.depth // self.chunks * self.blocks.width
-        for piece in loop(call.first_channel, call.last_channel):
-            self._transform_filters(packed + piece * taps, stored + piece * self.packed_chunk)
-
-    def _filter_points(self, taps: list[list[T]]) -> Iterable[T]:
-        half = [transform(self.rows.matrices.filter, column) for column in zip(*taps, strict=True)]
-        for row in zip(*half, strict=True):
-            yield from transform(self.columns.matrices.filter, row)
-
-    def _transform_filters(self, packed: Ptr, filters: Ptr) -> None:
-        lanes, width = self.output.layout.lanes, self.blocks.width
-        height, size = self.rows.window.size, self.columns.window.size
-        for channel in loop(self.chunk):
-            for vector in loop(0, width, lanes):
-                first = packed + (channel * (height * size * width) + vector)
-                taps = [(first + i * size * width).load_many(size, width, lanes) for i in range(height)]
-                (filters + (channel * width + vector)).store_many(self._filter_points(taps), self.filter_stride)
+    def _read_rounded(self, reader: TileReader, room: Ptr, tile: Int, first: Index, last: Index, slot: Ptr) -> None:
+        stride = odd_lines(self.chunk)
+        for channel in loop(first, last, self.chunk):
+            reader._replace(source=reader.source + channel, point_stride=stride).transform(tile, 0, self.chunk, room)
+            rows = slot + channel // self.chunk * (self.points * self.input_stride)
+            for point in loop(self.points):
+                int16.round_row(room + point * stride, rows + point * self.input_stride, self.chunk, self.source.lanes)
 
     def _multiply(self, inputs: Ptr, packed: Ptr, filters: Ptr, products: Ptr, chunk: Int, count: Int) -> None:
         """Adds one chunk of channels to the products of `count` tiles."""
         lanes, width, height = self.output.layout.lanes, self.blocks.width, self.tile.rows
-        depth: Index = self.chunk
+        steps = self.chunk // 2 if self.int16 else self.chunk
+        depth: Index = steps
         if self.source.channels % self.chunk:
             depth = (self.source.channels - chunk * self.chunk).minimum(self.chunk)
-        unroll = math.gcd(self.chunk, self.source.channels, 4)
+        unroll = math.gcd(steps, self.source.channels, 4)
         # The weights that are needed next arrive meanwhile, a little in each turn of the innermost loop.
         upcoming = packed + (self.filter_stride if self.stored else self.packed_chunk)
         per_point = self.packed_chunk // self.points
         fewest = min(self.group, *(len(tiles) for _, runs in self.tiling.runs for _, tiles in runs))
-        per_channel = ceil_div(per_point, ceil_div(fewest, height) * self.chunk)
+        per_step = ceil_div(per_point, ceil_div(fewest, height) * steps)
 
         def strip(tile: Tile, point: Int, first: Int, done: Int) -> None:
-            rows = inputs + (point * self.input_stride + first * self.chunk)
+            start = inputs + (point * self.input_stride + first * self.row)
             panel = (packed if self.stored else filters) + point * self.filter_stride
-            fetched = upcoming + (point * per_point + done // height * (self.chunk * per_channel))
-            sums = Sums(tile.rows, [Vec.of(0, lanes)] * tile.vectors)
+            fetched = upcoming + (point * per_point + done // height * (steps * per_step))
+            sums = (int16.PairSums if self.int16 else Sums)(tile.rows, [Vec.of(0, lanes)] * tile.vectors)
             for k in loop(0, depth, unroll):
                 sums.add_products(
-                    [rows + k + r * self.chunk for r in range(tile.rows)], range(unroll), panel + k * width
+                    [start + k + r * self.row for r in range(tile.rows)], range(unroll), panel + k * width
                 )
-                (fetched + k * per_channel).prefetch(unroll * per_channel)
+                (fetched + k * per_step).prefetch(unroll * per_step)
                 if self.phase == "products":
-                    (rows + k * tile.rows + _INPUT_LEAD).prefetch(unroll * tile.rows)
+                    (start + k * tile.rows + _INPUT_LEAD).prefetch(unroll * tile.rows)
+            if isinstance(sums, int16.PairSums):
+                sums.to_floats([start + (r * self.row + steps) for r in range(tile.rows)], panel + steps * width)
             totals = products + (point * self.product_stride + first * width)
             with when(chunk > 0):
                 sums.add_stored(totals, width)

@@ -14,19 +14,21 @@ import itertools
 from dataclasses import dataclass
 from typing import Literal
 
+from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import Kernel, Layout, Output, Part, ceil_div, divide, grid, task_count
+from dusknet.engines.native.kernels.filters import Filters
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks, Tile
 from dusknet.engines.native.kernels.tiling import Tiling, odd_lines
 from dusknet.engines.native.kernels.toom_cook import Scheme
 from dusknet.engines.native.target import LINE
 
-Phase = Literal["all", "inputs", "products", "filters"]
+Phase = Literal["all", "inputs", "products"]
 
 
 @dataclass(frozen=True)
 class WinogradLayout(Kernel):
-    """Parts count tiles, and blocks of filters (channels in the phase "inputs", chunks of blocks in "filters")."""
+    """Parts count tiles, and blocks of filters (channels, in the phase "inputs")."""
 
     output: Output
     source: Layout
@@ -38,15 +40,14 @@ class WinogradLayout(Kernel):
     stored: bool
     """Whether filters are transformed once, or afresh for each group, which takes a fraction of the memory."""
     phase: Phase = "all"
-    """Few tiles cannot occupy every thread. Then one step transforms them, and the next shares out filters.
-
-    Stored filters that change from run to run are transformed by a step of the phase "filters".
-    """
+    """Few tiles cannot occupy every thread. Then one step transforms them, and the next shares out filters."""
+    int16: bool = False
+    """This needs stored filters, and whole chunks of whole pairs of vectors."""
 
     @property
     def label(self) -> str:
-        preparing = f" {self.phase}" if self.phase in ("inputs", "filters") else ""
-        return f"winograd {self.columns.outputs}x{self.rows.outputs}{preparing}"
+        kind = " inputs" if self.phase == "inputs" else " int16" * self.int16
+        return f"winograd {self.columns.outputs}x{self.rows.outputs}{kind}"
 
     @property
     def blocks(self) -> Blocks:
@@ -85,12 +86,22 @@ class WinogradLayout(Kernel):
         return ceil_div(self.source.channels, self.chunk)
 
     @property
+    def filters(self) -> Filters:
+        pieces, lanes = self.blocks.number * self.chunks, self.output.layout.lanes
+        return Filters(self.rows, self.columns, pieces, self.chunk, self.blocks.width, lanes, self.int16)
+
+    @property
+    def row(self) -> int:
+        """Floats that a tile's chunk takes at one point."""
+        return int16.places(self.chunk) if self.int16 else self.chunk
+
+    @property
     def input_stride(self) -> int:
-        return odd_lines(self.group * self.chunk)
+        return odd_lines(self.group * self.row)
 
     @property
     def filter_stride(self) -> int:
-        panel = self.chunk * self.blocks.width
+        panel = self.row * self.blocks.width
         return panel if self.stored else odd_lines(panel)
 
     @property
@@ -106,15 +117,15 @@ class WinogradLayout(Kernel):
     def packed_chunk(self) -> int:
         """Floats of weights for one block and chunk."""
         taps = self.points if self.stored else self.rows.window.size * self.columns.window.size
-        return taps * self.chunk * self.blocks.width
+        return taps * self.row * self.blocks.width
 
     @property
     def scratch_offsets(self) -> list[int]:
-        """Of a half-transformed tile, the products, the filters, the inputs, and the end."""
+        """Of a half-transformed tile, the products, the filters (or an unrounded tile), the inputs, and the end."""
         sizes = (
             self.points * LINE,
             self.points * self.product_stride,
-            0 if self.stored else self.points * self.filter_stride,
+            self.points * (odd_lines(self.chunk) if self.int16 else 0 if self.stored else self.filter_stride),
             self.inputs_size if self.phase == "all" else 0,
         )
         return [0, *itertools.accumulate(sizes)]
@@ -124,12 +135,9 @@ class WinogradLayout(Kernel):
         return self.scratch_offsets[-1]
 
     def parts(self, threads: int) -> list[Part]:
-        if self.phase == "filters":
-            pieces = self.blocks.number * self.chunks
-            return grid([(0, 0)], divide(pieces, task_count(pieces * self.packed_chunk, threads)))
         if self.phase == "inputs":
             count = task_count(4 * self.tiles * self.points * self.source.vectors, threads)
             tiles = divide(self.tiles, count)
-            return grid(tiles, divide(self.source.padded, count // len(tiles), LINE))
+            return grid(tiles, divide(self.source.padded, count // len(tiles), self.chunk if self.int16 else LINE))
         groups = [(first, min(first + self.group, self.tiles)) for first in range(0, self.tiles, self.group)]
         return grid(groups, divide(self.blocks.number, 1 if self.phase == "all" else 32 * threads))

@@ -1,0 +1,74 @@
+"""Filters at the points of a Winograd scheme."""
+
+from dataclasses import dataclass
+
+from dusknet.engines.native.dsl import Ptr, loop
+from dusknet.engines.native.kernels import int16
+from dusknet.engines.native.kernels.base import Call, Kernel, Part, divide, grid, task_count
+from dusknet.engines.native.kernels.tiling import odd_lines
+from dusknet.engines.native.kernels.toom_cook import Scheme, transform
+
+
+@dataclass(frozen=True)
+class Filters(Kernel):
+    """From pieces of [channel][row][column][filter] to pieces of [point][channel][filter]. Parts count pieces."""
+
+    rows: Scheme
+    columns: Scheme
+    pieces: int
+    channels: int
+    width: int
+    lanes: int
+    int16: bool
+
+    @property
+    def points(self) -> int:
+        return self.rows.products * self.columns.products
+
+    @property
+    def taps(self) -> int:
+        """Floats of a piece before."""
+        return self.channels * self.rows.window.size * self.columns.window.size * self.width
+
+    @property
+    def panel(self) -> int:
+        """Floats of one point of a piece after."""
+        return (int16.places(self.channels) if self.int16 else self.channels) * self.width
+
+    @property
+    def floats(self) -> int:
+        return self.pieces * self.points * self.panel
+
+    @property
+    def scratch(self) -> int:
+        return self.points * self._unrounded_stride * self.int16
+
+    @property
+    def _unrounded_stride(self) -> int:
+        return odd_lines(self.channels * self.width)
+
+    def parts(self, threads: int) -> list[Part]:
+        return grid(divide(self.pieces, task_count(self.floats, threads)), [(0, 0)])
+
+    def emit(self, call: Call) -> None:
+        packed, stored = call.operands(2)
+        for piece in loop(call.first, call.last):
+            taps, panels = packed + piece * self.taps, stored + piece * (self.points * self.panel)
+            if not self.int16:
+                self.transform(taps, panels, self.panel)
+                continue
+            self.transform(taps, call.scratch, self._unrounded_stride)
+            for point in loop(self.points):
+                unrounded = call.scratch + point * self._unrounded_stride
+                int16.round_filters(unrounded, panels + point * self.panel, self.channels, self.width, self.lanes)
+
+    def transform(self, packed: Ptr, panels: Ptr, stride: int) -> None:
+        """One piece."""
+        height, size, width = self.rows.window.size, self.columns.window.size, self.width
+        for channel in loop(self.channels):
+            for vector in loop(0, width, self.lanes):
+                first = packed + (channel * (height * size * width) + vector)
+                columns = [(first + j * width).load_many(height, size * width, self.lanes) for j in range(size)]
+                half = zip(*(transform(self.rows.matrices.filter, column) for column in columns), strict=True)
+                points = (point for row in half for point in transform(self.columns.matrices.filter, row))
+                (panels + (channel * width + vector)).store_many(points, stride)
