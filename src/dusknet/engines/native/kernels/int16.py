@@ -77,7 +77,9 @@ class PairSums(Sums):
         narrow, wide, sums = ir.VectorType(_I16, 2 * lanes), ir.VectorType(I32, 2 * lanes), ir.VectorType(I32, lanes)
         products = code().mul(*(code().sext(code().bitcast(x.value, narrow), wide) for x in (value, weight)))
         sides = (code().shuffle_vector(products, products, sums(list(range(side, 2 * lanes, 2)))) for side in (0, 1))
-        return Vec(code().bitcast(code().add(code().add(*sides), code().bitcast(total.value, sums)), total.value.type))
+        added = code().add(code().add(*sides), code().bitcast(total.value, sums))
+        # Unfenced, LLVM regroups the additions of several steps, and runs out of registers.
+        return Vec(code().bitcast(added, total.value.type)).call("arithmetic.fence")
 
     def to_floats(self, row_steps: Sequence[Ptr], filter_steps: Ptr) -> None:
         for r, v, total in self:
