@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dusknet.engines.native.kernels.base import ARENA, SCRATCH, Access, Layout, ceil_div, round_up
-from dusknet.engines.native.memory import Address, Buffer, first_fit
+from dusknet.engines.native.memory import Address, Buffer, pack
 from dusknet.engines.native.plan import AnyStep, Call, Stage, Step
 from dusknet.engines.native.target import LINE, Target
 
@@ -127,7 +127,7 @@ class _Chain:
             for buffer in self._private
         }
         own = round_up(max(link.step.kernel.scratch for link in self._links), LINE)
-        scratch = first_fit([[windows[b] for b, _ in link.maps if b in windows] for link in self._links], own)
+        scratch = pack([[windows[b] for b, _ in link.maps if b in windows] for link in self._links], own)
 
         def task(rows: list[Rows], needed: dict[Buffer, Rows]) -> list[Call]:
             def moved(address: Address) -> Address:

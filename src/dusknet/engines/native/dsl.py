@@ -310,6 +310,10 @@ class Ptr(Value):
         for line in range(0, floats, LINE):
             intrinsic("llvm.prefetch.p0", VOID, (self + line).value, I32(0), I32(2), I32(1))
 
+    def claim(self) -> None:
+        """Starts to take this line from the other cores, for writing."""
+        intrinsic("llvm.prefetch.p0", VOID, self.value, I32(1), I32(3), I32(1))
+
 
 class Words(Value):
     """The address of 64-bit words, each an integer or a pointer."""

@@ -1,5 +1,6 @@
 """Where things lie: in numbered regions, whose addresses are known only when a program runs."""
 
+import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -89,28 +90,31 @@ def lay_out_arena(uses: Sequence[Sequence[Buffer]], target: Target) -> int:
     def family(buffer: Buffer) -> int:
         return min(buffer.size, 8 * target.cache)
 
-    end = 0
-    for size in sorted({family(buffer) for buffers in uses for buffer in buffers}):
-        end = first_fit([[buffer for buffer in buffers if family(buffer) == size] for buffers in uses], end)
+    # The families then lie side by side, or in one place if they are used at different times.
+    blocks: dict[int, Buffer] = {}
+    for size in {family(buffer) for buffers in uses for buffer in buffers}:
+        blocks[size] = Buffer(pack([[buffer for buffer in buffers if family(buffer) == size] for buffers in uses]))
+    end = pack([[blocks[family(buffer)] for buffer in buffers] for buffers in uses])
+    for buffer in {buffer for buffers in uses for buffer in buffers}:
+        buffer.offset += blocks[family(buffer)].offset
     return end
 
 
-def first_fit(uses: Sequence[Sequence[Buffer]], start: int) -> int:
-    """Places buffers from `start` on, so that those done with make room. Returns the end."""
-    last_use = {buffer: step for step, buffers in enumerate(uses) for buffer in buffers}
-    live: list[Buffer] = []
-    end = start
+def pack(uses: Sequence[Sequence[Buffer]], start: int = 0) -> int:
+    """Places buffers from `start` on, the largest first, each in the lowest gap that is free while it lives.
+
+    Returns the end.
+    """
+    lives: dict[Buffer, tuple[int, int]] = {}
     for step, buffers in enumerate(uses):
-        for buffer in buffers:
-            if buffer in live:
-                continue
-            # The lowest gap that fits, since low addresses were used last and are still in the cache.
-            buffer.offset = start
-            for other in sorted(live, key=lambda other: other.offset):
-                if buffer.offset + buffer.size <= other.offset:
-                    break
-                buffer.offset = other.offset + other.size
-            live.append(buffer)
-            end = max(end, buffer.offset + buffer.size)
-        live = [buffer for buffer in live if last_use[buffer] > step]
-    return end
+        lives.update((buffer, (lives.get(buffer, (step,))[0], step)) for buffer in buffers)
+    placed: list[Buffer] = []
+    for buffer in sorted(lives, key=lambda buffer: -buffer.size):
+        buffer.offset, (first, last) = start, lives[buffer]
+        for other in placed:
+            if buffer.offset + buffer.size <= other.offset:
+                break
+            if lives[other][0] <= last and first <= lives[other][1]:
+                buffer.offset = max(buffer.offset, other.offset + other.size)
+        bisect.insort(placed, buffer, key=lambda buffer: buffer.offset)
+    return max((buffer.offset + buffer.size for buffer in placed), default=start)

@@ -119,6 +119,8 @@ class TileReader(NamedTuple):
                     row = (half + i * lanes).load_many(scheme.span, rows.products * lanes, lanes)
                     start = points + i * (columns.products * self.point_stride)
                     start.store_many(transform(scheme.matrices.data, row), self.point_stride)
+                    for point in range(scheme.products):  # more streams than the processor follows by itself
+                        (start + (point * self.point_stride + LINE)).claim()
 
 
 def zeros_needed(columns: Scheme, *layouts: Layout) -> int:

@@ -53,6 +53,7 @@ class Winograd(WinogradLayout):
             reader._replace(source=reader.source + channel, point_stride=stride).transform(tile, 0, self.chunk, room)
             rows = slot + channel // self.chunk * (self.points * self.input_stride)
             for point in loop(self.points):
+                (rows + (point * self.input_stride + self.row)).claim()
                 int16.round_row(room + point * stride, rows + point * self.input_stride, self.chunk, self.source.lanes)
 
     def _multiply(self, inputs: Ptr, packed: Ptr, filters: Ptr, products: Ptr, chunk: Int, count: Int) -> None:
