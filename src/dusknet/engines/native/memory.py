@@ -90,11 +90,11 @@ def lay_out_arena(uses: Sequence[Sequence[Buffer]], target: Target) -> int:
     def family(buffer: Buffer) -> int:
         return min(buffer.size, 8 * target.cache)
 
-    # The families then lie side by side, or in one place if they are used at different times.
     blocks: dict[int, Buffer] = {}
-    for size in {family(buffer) for buffers in uses for buffer in buffers}:
+    for size in sorted({family(buffer) for buffers in uses for buffer in buffers}):
         blocks[size] = Buffer(pack([[buffer for buffer in buffers if family(buffer) == size] for buffers in uses]))
-    end = pack([[blocks[family(buffer)] for buffer in buffers] for buffers in uses])
+    if (end := pack([list(blocks.values())])) > 24 * target.cache:  # past the caches, memory counts for more
+        end = pack([[blocks[family(buffer)] for buffer in buffers] for buffers in uses])
     for buffer in {buffer for buffers in uses for buffer in buffers}:
         buffer.offset += blocks[family(buffer)].offset
     return end
