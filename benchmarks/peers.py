@@ -47,7 +47,8 @@ def ncnn(job):
     net = ncnn.Net()
     net.opt.num_threads, net.opt.use_vulkan_compute, net.opt.use_bf16_storage = job.threads, False, False
     net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = net.opt.use_fp16_packed = False
-    net.load_param(str(job.onnx.with_suffix(".ncnn.param")))
+    if net.load_param(str(job.onnx.with_suffix(".ncnn.param"))):
+        raise RuntimeError("it lacks a layer")
     net.load_model(str(job.onnx.with_suffix(".ncnn.bin")))
 
     def one(sample):

@@ -4,6 +4,7 @@ python benchmarks/race.py [CFG[:WxH[:BATCH[:THREADS]]] ...]
 """
 
 import argparse
+import os
 import re
 import statistics
 import sys
@@ -13,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+import dusknet.model
+from dusknet.engines.native.target import host, narrowed_to_avx2
 from dusknet.engines.onnx import to_onnx
 from dusknet.layers.parameters import save
 from dusknet.model import Settings, seeded_model
@@ -63,17 +66,40 @@ def race(model, job, peers):
     return take_turns(runs)
 
 
+def draw(results, names, title, path):
+    from matplotlib.figure import Figure
+
+    axes = Figure(figsize=(10, 3.6), layout="constrained").subplots()
+    fastest = [min(time for name, time in times.items() if name != "dusknet") for times in results.values()]
+    for index, name in enumerate(names):
+        speeds = [best / times.get(name, np.inf) for best, times in zip(fastest, results.values(), strict=True)]
+        places = np.arange(len(results)) + (index - (len(names) - 1) / 2) / (len(names) + 1)
+        bars = axes.bar(places, speeds, 1 / (len(names) + 1), label=name, alpha=1 if name == "dusknet" else 0.5)
+        if name == "dusknet":
+            axes.bar_label(bars, fmt="%.2fx")
+    axes.set_xticks(range(len(results)), [label.replace(" ", "\n", 1) for label in results])
+    axes.set(ylabel="Speed against the fastest peer", title=title, ymargin=0.1)
+    axes.figure.legend(loc="outside right center", frameon=False)
+    axes.figure.savefig(path, dpi=90)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="*", default=STANDARD, help="paths, or names of cfgs in ../shared")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--peers", type=lambda text: text.split(","), default=list(PEERS), help=",".join(PEERS))
+    parser.add_argument("--avx2", action="store_true", help="hold dusknet and OpenVINO to AVX2, and race those two")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the results")
     arguments = parser.parse_args()
+    if arguments.avx2:
+        os.environ["ONEDNN_MAX_CPU_ISA"], arguments.peers = "AVX2", ["OpenVINO"]
+        dusknet.model.host = lambda: narrowed_to_avx2(host())
     results = {}
     for entry in arguments.models:
         with tempfile.TemporaryDirectory() as folder:
             label, model, job = prepare(entry, arguments.threads, Path(folder))
             results[label] = race(model, job, arguments.peers)
+            print(label, {name: ms(time) for name, time in results[label].items()}, file=sys.stderr)
     names = [name for name in ("dusknet", *PEERS) if any(name in times for times in results.values())]
     rows, ratios = [], []
     for label, times in results.items():
@@ -82,6 +108,8 @@ def main():
     print(f"\n{machine(arguments.threads)}; milliseconds\n")
     print_table(["Model", *names, "Against the fastest"], rows)
     print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}x")
+    if arguments.chart:
+        draw(results, names, machine(arguments.threads), arguments.chart)
 
 
 if __name__ == "__main__":
