@@ -1,4 +1,4 @@
-"""Times what users call, with a real detector: each adapter on one picture, and a video from file to file.
+"""Times what users call, with a real detector: each adapter on one picture, JPEG files, and a video.
 
 python benchmarks/pipelines.py WEIGHTS [VIDEO]
 
@@ -7,9 +7,12 @@ The cfg and the names lie beside WEIGHTS. It needs OpenCV 4.
 
 import contextlib
 import io
+import itertools
+import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -21,6 +24,7 @@ from dusknet.compat import darknet, dnn
 from timing import SHARED, machine, ms, print_table, seconds_for, take_turns
 
 THRESHOLD, NMS = 0.25, 0.45
+PICTURES = SHARED / "data/coco80/images"
 
 
 def detection_model(module, cfg, weights, size):
@@ -31,7 +35,7 @@ def detection_model(module, cfg, weights, size):
 
 def adapters(cfg, weights, folder):
     model = dusknet.load(cfg, weights)
-    rgb = np.array(model.read(min((SHARED / "data/coco80/images").glob("*.jpg"))))
+    rgb = np.array(model.read(min(PICTURES.glob("*.jpg"))))
     bgr, (height, width, _) = rgb[..., ::-1].copy(), rgb.shape
     (folder / "net.data").write_text(f"classes={len(model.names)}\nnames={weights.with_suffix('.names')}\n")
     with contextlib.redirect_stdout(io.StringIO()):
@@ -59,6 +63,46 @@ def adapters(cfg, weights, folder):
             "OpenCV 4's `DetectionModel`": lambda: theirs.detect(bgr, THRESHOLD, NMS),
         }
     )
+
+
+OPENCV_SCRIPT = """
+import glob, json, sys, cv2
+model = cv2.dnn.DetectionModel(cv2.dnn.readNet(*sys.argv[1:3]))
+model.setInputParams(scale=1 / 255, size=(int(sys.argv[3]), int(sys.argv[4])), swapRB=True)
+found = [model.detect(cv2.imread(path), 0.25, 0.45) for path in sorted(glob.glob(sys.argv[5] + "/*.jpg"))]
+json.dump([[list(map(int, box)) for box in boxes] for _, _, boxes in found], sys.stdout)
+"""
+
+
+def files(cfg, weights):
+    model, paths = dusknet.load(cfg, weights), sorted(PICTURES.glob("*.jpg"))
+    theirs = detection_model(cv2.dnn, cfg, weights, model.size)
+    runs = {
+        "OpenCV 4's `imread` and `DetectionModel`": lambda: [
+            theirs.detect(cv2.imread(p), THRESHOLD, NMS)[0] for p in paths
+        ],
+        "`Model.detect`": lambda: [model.detect(path) for path in paths],
+        "`Model.stream`": lambda: [frame.detections for frame in model.stream(paths)],
+    }
+    counts = [sum(map(len, run())) for run in runs.values()]
+    assert max(counts) < 1.1 * min(counts)  # OpenCV resizes in another way
+    return {name: time / len(paths) for name, time in take_turns(runs, rounds=3).items()}
+
+
+def processes(cfg, weights, folder, copies=5):
+    (folder := folder / "pictures").mkdir()
+    for copy, path in itertools.product(range(copies), PICTURES.glob("*.jpg")):
+        shutil.copyfile(path, folder / f"{copy}-{path.name}")
+    size = map(str, dusknet.load(cfg, weights).size)
+    commands = {
+        "The same OpenCV 4 script": ["-c", OPENCV_SCRIPT, cfg, weights, *size, folder],
+        "`dusknet detect --json`": ["-m", "dusknet", "detect", folder, "--weights", weights, "--json", "-"],
+    }
+    runs = {
+        name: partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)
+        for name, words in commands.items()
+    }
+    return {name: time / len(list(folder.iterdir())) for name, time in take_turns(runs, rounds=1).items()}
 
 
 def usual_opencv_loop(cfg, weights, size, video, out):
@@ -91,6 +135,8 @@ def main(weights, video=SHARED / "data/video/car-detection.mp4"):
     with tempfile.TemporaryDirectory() as name:
         tables = {
             "A picture": adapters(cfg, weights, Path(name)),
+            "A JPEG file": files(cfg, weights),
+            "A JPEG file, as a whole process": processes(cfg, weights, Path(name)),
             "A frame": videos(cfg, weights, Path(video), Path(name)),
         }
     print(f"\n{machine(cv2.getNumThreads())}; {weights.stem}")

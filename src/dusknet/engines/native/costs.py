@@ -43,7 +43,7 @@ def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threa
     else:
         for tile in tiles(target, result.pixels, result.vectors):
             yield Direct(Output(result), source, conv.rows, conv.columns, conv.groups, tile, target.cache)
-            if conv.groups == conv.rows.size == conv.columns.size == 1 and _takes_pairs(source, target):
+            if conv.groups == conv.rows.size == conv.columns.size == 1 and _takes_pairs(source, result, target):
                 yield PairDirect(Output(result), source, conv.rows, conv.columns, 1, tile, target.cache)
         if conv.groups == 1 and suits_winograd(conv, source):
             options = [schemes(conv.rows, result.height), schemes(conv.columns, result.width)]
@@ -51,8 +51,9 @@ def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threa
         yield from _winograds(source, result, rows, columns, target, threads)
 
 
-def _takes_pairs(source: Layout, target: Target) -> bool:
-    return target.int16 and source.channels % (2 * target.lanes) == 0
+def _takes_pairs(source: Layout, result: Layout, target: Target) -> bool:
+    """Inputs and filters pair the same channels only if their vectors are equally long."""
+    return target.int16 and source.channels % (2 * target.lanes) == 0 and result.lanes == target.lanes
 
 
 def suits_winograd(op: Sliding, source: Layout) -> bool:
@@ -94,7 +95,7 @@ def _winograds(
 
     kernel = functools.partial(Winograd, Output(result), source, rows, columns, tile)
     arithmetics = [(False, chunk(512))] * (points * source.channels * result.padded <= _MOST_STORED)
-    if _takes_pairs(source, target) and points * source.channels * result.padded <= _MOST_STORED_INT16:
+    if _takes_pairs(source, result, target) and points * source.channels * result.padded <= _MOST_STORED_INT16:
         arithmetics += [
             (True, max(c for c in range(2 * source.lanes, 513, 2 * source.lanes) if source.channels % c == 0))
         ]
@@ -149,8 +150,10 @@ def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
     resident = kernel.scratch + (kernel.inputs_size if shared else 0)
 
     total = blocks * source.channels * _product_cycles(kernel.work, kernel.tile)
+    total *= _PAIR_SHARE if kernel.int16 else 1
+    if kernel.stored:  # each thread that has a group of its own waits for all the filters
+        total = max(total, _MEMORY_FLOAT * filter_floats * min(kernel.groups, threads))
     if kernel.int16:
-        total = max(total * _PAIR_SHARE, _MEMORY_FLOAT * filter_floats)
         total += count * points * kernel.chunks * (rounding_cycles(kernel.chunk // source.lanes) + 1.5 * vectors)
     total += _INPUT_VECTOR * count * source.vectors * (kernel.columns.span * kernel.rows.products + points)
     total += _OUTPUT_VECTOR * count * vectors * (points + kernel.rows.outputs * kernel.columns.products)

@@ -182,11 +182,9 @@ def _moments(*inputs: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _summed_to(g: Tensor, shape: Shape) -> Tensor:
-    """Undoes broadcasting. Rows are summed first, since threads can share those."""
-    for axes in ((3,), (0, 1, 2)):
-        if wide := [axis for axis in axes if g.shape[axis] != shape[axis]]:
-            g = g.sum(*wide)
-    return g
+    """Undoes broadcasting."""
+    wide = [axis for axis in range(4) if g.shape[axis] != shape[axis]]
+    return g.sum(*wide) if wide else g
 
 
 def _weight_gradient(conv: ops.Conv, x: Tensor, g: Tensor) -> Tensor:

@@ -51,6 +51,9 @@ def split_for_kernels(graph: Graph) -> list[Tensor]:
             case ops.MaxPool(rows, columns) if min(rows.size, columns.size) > 3:
                 across = Tensor(ops.MaxPool(Window(1), columns), *x.inputs)  # first, so that the same cell wins a tie
                 return Tensor(ops.MaxPool(rows, Window(1)), across)
+            case ops.Reduce(function, axes) if {2, 3} <= set(axes) and min(x.inputs[0].shape[2:]) > 1 and x.varies:
+                each_row = Tensor(ops.Reduce(function, (3,)), *x.inputs)  # threads can share these, and bands hold them
+                return Tensor(ops.Reduce(function, tuple(axis for axis in axes if axis != 3)), each_row)
             case ops.Pad((_, channels, rows, columns)):
                 return x.inputs[0].pad(rows, columns).pad(channels, (0, 0), (0, 0))
         return x

@@ -125,6 +125,10 @@ class Reduction(Pointwise):
         output = self.output.layout
         return self.source.pixels * self.source.vectors / (output.pixels * output.vectors)
 
+    def accesses(self) -> Sequence[Access | None]:
+        by_line = self.source.lines == self.output.layout.lines
+        return [Access(self.source), *self.output.accesses()] if by_line else ()
+
     def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec:
         source, output = self.source, self.output.layout
         combine, neutral = _COMBINE[self.function]
