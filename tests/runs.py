@@ -6,7 +6,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from dusknet.train.loop import Options, Training
+from dusknet.train.loop import Training
+from dusknet.train.options import Options
 
 from support import write_cfg
 

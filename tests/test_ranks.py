@@ -15,8 +15,7 @@ from PIL import Image
 
 from dusknet import DusknetError, cli
 from dusknet.formats.weights import read_weights
-from dusknet.train.loop import _place
-from dusknet.train.team import Team
+from dusknet.train.team import Team, place
 
 from runs import BODY, CLASSIFIER, RECIPE, YOLO, cfg_for, files_of, losses_in, training
 from support import assert_close, photo, write_cfg, write_detector
@@ -100,9 +99,9 @@ def test_shares_cover_the_batch_in_whole_units():
 
 
 def test_devices_must_suit_the_processes(data):
-    assert _place("cpu", Team(3, 4, 1, 2)) == (Team(3, 4, 1, 2), torch.device("cpu"))
+    assert place("cpu", Team(3, 4, 1, 2)) == (Team(3, 4, 1, 2), torch.device("cpu"))
     with pytest.raises(DusknetError, match="3 devices for 2 processes"):
-        _place("cpu,cpu,cpu", Team(0, 2, 0, 2))
+        place("cpu,cpu,cpu", Team(0, 2, 0, 2))
     with pytest.raises(DusknetError, match="cannot use the device cuda:99"):
         training(data, cfg_for(2), device="cpu,cuda:99")
     with pytest.raises(DusknetError, match="too small for 2 devices"):

@@ -18,6 +18,7 @@ from PIL import Image
 import dusknet
 from dusknet import DusknetError, cli
 from dusknet.data.adapt import TEMPLATES
+from dusknet.formats.files import replacing
 from dusknet.formats.weights import read_weights
 from dusknet.generate import generate
 from dusknet.train.transfer import fitting_arrays
@@ -153,6 +154,17 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(data, monkeypatch, failing
     list(training(data, cfg, resume=True))
     assert files_of("backup") == files_of("whole")
     assert not list(Path("backup").glob(".*"))
+
+
+def test_drafts_that_a_kill_left_are_removed(data):
+    writers = [
+        replacing(Path("backup", name)) for name in ("net_last.safetensors", "net_1000.weights", "o_last.weights")
+    ]
+    drafts = [writer.__enter__() for writer in writers]
+    for draft in drafts:
+        draft.touch()
+    training(data, cfg_for(2))
+    assert [draft.exists() for draft in drafts] == [False, False, True]
 
 
 def test_a_new_run_does_not_replace_an_earlier_one(data):

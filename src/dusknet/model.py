@@ -40,7 +40,7 @@ _DEVICE_BATCH = 8
 class Settings(NamedTuple):
     size: Size | None = None
     letterbox: bool | None = None
-    engine: EngineName = "native"
+    engine: EngineName | None = None
     device: str = "cpu"
     precision: Precision = "exact"
     threads: int | None = None
@@ -54,7 +54,7 @@ def load(
     *,
     size: Size | None = None,
     letterbox: bool | None = None,
-    engine: EngineName = "native",
+    engine: EngineName | None = None,
     device: str = "cpu",
     precision: Precision = "exact",
     threads: int | None = None,
@@ -65,6 +65,7 @@ def load(
 
     `cfg` and `names` default to the files of the same stem beside `weights`. `names` may be a .names
     file, a .data file or a list. `size` is (width, height); it and `letterbox` default to the cfg's.
+    The engine is by default the native one on the CPU, and PyTorch on any other device.
     """
     files = find_files(cfg, weights)
     architecture = Architecture(files.cfg)
@@ -88,6 +89,7 @@ class Model:
     def __init__(
         self, architecture: Architecture, parameters: Parameters, names: Sequence[str], settings: Settings
     ) -> None:
+        settings = settings._replace(engine=settings.engine or ("native" if settings.device == "cpu" else "torch"))
         self.architecture, self.parameters, self.names, self.settings = architecture, parameters, names, settings
         self._net = net = architecture.build(settings.size, stateful=True)
         _, self.channels, height, width = net.input.shape
@@ -274,7 +276,3 @@ def _engine(native: NativeEngine, settings: Settings) -> "NativeEngine | TorchEn
     with needing("train"):
         from dusknet.engines.torch.engine import TorchEngine
     return TorchEngine(native.parameters, settings.device, settings.threads, settings.precision == "fast")
-
-
-def engine_for(device: str) -> EngineName:
-    return "native" if device == "cpu" else "torch"

@@ -41,7 +41,7 @@ def add_model(parser: ArgumentParser, *, letterbox: bool = False) -> None:
 
 def add_engine(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("engine").add_argument
-    add("--engine", choices=["native", "torch"], default="native", help="a GPU needs torch (default: native)")
+    add("--engine", choices=["native", "torch"], help="default: native on the CPU, else torch")
     add("--device", default="cpu", help="cpu, cuda, cuda:1... (default: cpu)")
     add_precision(add)
     add("--threads", type=count, help="default: one for each core")

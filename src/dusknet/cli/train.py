@@ -46,7 +46,8 @@ def _gpus(text: str) -> str:
 
 
 def run(arguments: Namespace) -> int:
-    from dusknet.train.loop import Options, Training
+    from dusknet.train.loop import Training
+    from dusknet.train.options import Options
     from dusknet.zoo import fetch
 
     if arguments.model and not arguments.weights:

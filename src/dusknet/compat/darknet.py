@@ -19,7 +19,7 @@ from dusknet.errors import DusknetError
 from dusknet.finding import Candidates
 from dusknet.graph.ops import Array
 from dusknet.layers.decoder import Rows
-from dusknet.model import engine_for, load
+from dusknet.model import load
 from dusknet.vision.boxes import corners, suppress, zero_suppressed
 from dusknet.vision.drawing import draw_boxes as draw_on_canvas
 from dusknet.vision.fit import Fit
@@ -78,7 +78,7 @@ class Boxes:
 
 class Network:
     def __init__(self, cfg: Text, weights: Text) -> None:
-        self.model = load(_path(cfg), _path(weights), engine=engine_for(_device), device=_device, exif=False)
+        self.model = load(_path(cfg), _path(weights), device=_device, exif=False)
         self.last = threading.local()  # each thread's latest outputs
 
 

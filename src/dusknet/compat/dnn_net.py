@@ -16,7 +16,7 @@ from dusknet.layers.decoder import Rows
 from dusknet.layers.options import parse
 from dusknet.layers.parameters import unpack
 from dusknet.loading import class_names
-from dusknet.model import Model, Settings, engine_for
+from dusknet.model import Model, Settings
 from dusknet.recent import Recent
 from dusknet.vision.boxes import zero_suppressed
 
@@ -130,7 +130,7 @@ class Net:
         if self._input is None:
             raise DusknetError("call setInput before forward")
         size = (self._input.shape[3], self._input.shape[2])
-        settings = Settings(size, engine=engine_for(self._device), device=self._device)
+        settings = Settings(size, device=self._device)
 
         def make() -> Model:
             self.architecture.specs_at(size)

@@ -65,7 +65,7 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
 
     A `durable` file is on the disk by then, so that even a power cut leaves the old or the new one.
     """
-    draft = path.with_name(f".{os.urandom(6).hex()}{path.suffix}")
+    draft = path.with_name(f".{os.urandom(6).hex()}.{path.name[-50:]}")
     with naming(path, "write"):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

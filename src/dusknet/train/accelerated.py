@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 import torch
 
 from dusknet.engines.native.derivatives import has_rule
+from dusknet.engines.native.learning import Workshop
 from dusknet.engines.native.target import host
-from dusknet.engines.native.threads import Pool
 from dusknet.engines.torch.hybrid import Hybrid
 from dusknet.graph.ops import StopGradient
 from dusknet.graph.passes import flops_of
@@ -17,15 +17,17 @@ from dusknet.train.tasks import Task
 
 _LEAST_SHARE = 0.98
 """Of the arithmetic. PyTorch is left with one thread, or its idle ones would spin on the kernels' cores."""
-_LEAST_VALUES = 5e6
-"""That each layer must compute in a run, on average, to make up for compiling its kernels."""
+_LEAST_VALUES, _SIZES = 3e7, 10
+"""That each layer must compute in a run, on average, to make up for compiling it; and how often random=1 does."""
 
 
 def pays(task: Task) -> bool:
     net, samples = task.architecture.build(), task.rows * task.setting("max_batches")
     tensors = ancestry(net.outputs)
     covered = sum(flops_of(x) for x in tensors if has_rule(x)) >= _LEAST_SHARE * sum(map(flops_of, tensors))
-    long_enough = samples * sum(y.size for y in net.outputs) >= _LEAST_VALUES * len(net.outputs)
+    long_enough = samples * sum(y.size for y in net.outputs) >= _LEAST_VALUES * len(net.outputs) * (
+        1 if task.steady else _SIZES
+    )
     return covered and long_enough and not net.states
 
 
@@ -33,8 +35,9 @@ class Accelerated:
     """Gives what `network(x, layers)` gives. No gradient comes back from the `watched` layers."""
 
     def __init__(self, network: Network, layers: Sequence[int], watched: Collection[int], threads: int) -> None:
-        self._network, self._layers, self._watched, self._pool = network, layers, watched, Pool(threads)
-        self._latest: Recent[object, Hybrid] = Recent(1)  # only one, since it holds the memory of a whole pass
+        self._network, self._layers, self._watched, self._workshop = network, layers, watched, Workshop(threads, host())
+        self._variants: Recent[object, Hybrid] = Recent(32)  # random=1 goes through a dozen sizes or two
+        self._shape = torch.Size()
 
     def __call__(self, x: torch.Tensor) -> list[torch.Tensor]:
         network = self._network
@@ -43,7 +46,10 @@ class Accelerated:
         def make() -> Hybrid:
             outputs = network.architecture.build((x.shape[3], x.shape[2]), training=training).outputs
             graph = [Tensor(StopGradient(), outputs[i]) if i in self._watched else outputs[i] for i in self._layers]
-            return Hybrid(graph, self._pool, host())
+            return Hybrid(graph, self._workshop)
 
+        if x.shape != self._shape:  # only one size at a time holds the memory of a whole pass
+            self._workshop.idle.clear()
+            self._shape = x.shape
         named = dict(zip((spec.name for spec in network.specs), network.tensors(), strict=True))
-        return self._latest.get((x.shape[1:], training), make)({"input": x, **named})
+        return self._variants.get((x.shape[1:], training), make)({"input": x, **named})

@@ -49,7 +49,15 @@ class Backup:
         with replacing(probe) as draft:
             draft.touch()
         probe.unlink()
-        pattern = re.compile(rf"{re.escape(self.stem)}_(last|best|final|ema|[0-9]+)\.weights")
+        return self._own("", "weights")
+
+    def remove_drafts(self) -> None:
+        """Those of a run that was killed while it saved."""
+        for path in self._own(r"(\.[0-9a-f]{12}\.)+", "(weights|safetensors)"):
+            path.unlink(missing_ok=True)
+
+    def _own(self, prefix: str, suffix: str) -> list[Path]:
+        pattern = re.compile(rf"{prefix}{re.escape(self.stem)}_(last|best|final|ema|[0-9]+)\.{suffix}")
         return sorted(path for path in self.folder.iterdir() if pattern.fullmatch(path.name))
 
     def save(self, network: Network, optimiser: Optimiser, standing: Standing) -> None:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from dusknet.errors import DusknetError, needing
 
@@ -19,56 +18,23 @@ from dusknet.data.datasets import DataFile
 from dusknet.data.survey import Survey
 from dusknet.engines.base import NotFiniteError
 from dusknet.engines.native.target import default_threads
-from dusknet.engines.torch.engine import usable_device
-from dusknet.formats.weights import Weights, read_weights
 from dusknet.layers.architecture import Architecture
-from dusknet.layers.parameters import Parameters, unpack
-from dusknet.model import EngineName, Model, Precision, Settings, engine_for
+from dusknet.layers.parameters import Parameters
+from dusknet.model import Model, Settings
 from dusknet.nn import Network
-from dusknet.train.backup import Backup, Standing, restore
+from dusknet.train.backup import Backup, Standing
 from dusknet.train.characters import CharacterTask
 from dusknet.train.classifier import ClassifierTask
 from dusknet.train.detector import DetectorTask
 from dusknet.train.followers import followers
+from dusknet.train.options import Options
 from dusknet.train.records import Metrics, Progress, draw_batch
 from dusknet.train.schedule import Schedule
+from dusknet.train.start import Start
 from dusknet.train.step import Method, Stepper
 from dusknet.train.support import check_trainable
 from dusknet.train.tasks import Batch, PictureTask, Task
-from dusknet.train.team import RankLostError, Team
-from dusknet.train.transfer import fitting_arrays, quiet_heads
-
-
-class Options(NamedTuple):
-    weights: Path | None = None
-    """To start from. The run's own `_last` file resumes it, unless `clear` is set."""
-    names: Path | None = None
-    resume: bool = False
-    clear: bool = False
-    overwrite: bool = False
-    backup: Path | None = None
-    seed: int | None = None
-    device: str | None = None
-    """Or several, with commas between them: each then gets a process."""
-    engine: EngineName | Literal["auto"] = "auto"
-    precision: Precision = "exact"
-    threads: int | None = None
-    exif: bool = True
-    encoding: str = "utf-8"
-    stem: str | None = None
-    """Of the saved files. The default is the cfg's."""
-    by_header: bool = False
-    """Darknet's rule: any whole weights go on from the iteration that their header gives."""
-    validate: bool = True
-    score_epochs: int = 4
-    iou: float = 0.5
-
-
-class EarlierRunError(DusknetError):
-    def __init__(self, path: Path) -> None:
-        remedy = "go on with --resume, choose another folder with --backup, or give --overwrite"
-        super().__init__(f"{path} is from an earlier run; {remedy}")
-        self.path = path
+from dusknet.train.team import RankLostError, Team, place
 
 
 class Training:
@@ -81,7 +47,7 @@ class Training:
         self.saved: list[Path] = []
         """The weights that the latest iteration wrote."""
         self._options, self._stopping = options, False
-        self.team, self.device = _place(options.device, team or Team.launched())
+        self.team, self.device = place(options.device, team or Team.launched())
         starts_followers = team is None and Team.launched().size < self.team.size
         self._follower = functools.partial(Training, data, cfg, options) if starts_followers else None
         self._threads = options.threads or max(1, default_threads() // self.team.local_size)
@@ -105,7 +71,16 @@ class Training:
         self.method = Method.choose(self.task, self.device, options.engine, options.precision)
         self._step = Stepper(self.network, self.task, self.device, self.method, self._threads)
         self._optimiser = self._step.optimiser
-        self.standing = self._start(seed) if self.team.leads else Standing(0, seed)
+        start = Start(
+            self.network,
+            self._optimiser,
+            self.task,
+            self.backup,
+            options,
+            self.notes,
+            lambda arrays: self._score(arrays, Team()),
+        )
+        self.standing = start.standing(seed, self.iterations) if self.team.leads else Standing(0, seed)
 
     def _task(self, files: DataFile) -> Task:
         architecture, options = self.architecture, self._options
@@ -123,45 +98,6 @@ class Training:
         if (most := detector.largest_scale) > 1:
             self.notes.append(f"With random, sides grow up to {most:g} times; if memory runs out, raise subdivisions")
         return detector
-
-    def _start(self, seed: int) -> Standing:
-        options, last, earlier = self._options, self.backup.last, self.backup.earlier_weights()
-        path = last if options.resume and last.exists() else options.weights
-        stored, standing = read_weights(path) if path else None, Standing(0, seed)
-        resumes = stored is not None and self._resumes(stored)
-        own = resumes and path is not None and path.resolve() == last.resolve()
-        if stored and resumes:
-            self.network.assign(unpack(self.network.specs, stored))
-            restored = restore(stored.path, self.network, self._optimiser)
-            standing = restored or self._without_state(stored.seen, seed)
-            self.network.seen = standing.iteration * self.task.rows
-            if own and restored and self.network.seen > stored.seen:  # it ended between the state and the weights
-                self.network.save(last)
-            self.notes.append(f"Resuming after iteration {standing.iteration} from {path}")
-        elif stored:
-            self._take_layers(stored)
-        if earlier and not own and not options.overwrite and standing.iteration < self.iterations:
-            raise EarlierRunError(earlier[0])
-        return standing
-
-    def _resumes(self, stored: Weights) -> bool:
-        whole = len(stored.values) == sum(spec.size for spec in self.network.specs)
-        by_header = self._options.by_header and whole and stored.seen > 0
-        return (by_header or stored.path.name == self.backup.last.name) and not self._options.clear
-
-    def _take_layers(self, stored: Weights) -> None:
-        arrays = fitting_arrays(self.architecture, stored)
-        fresh = sorted({spec.layer for spec in self.network.specs if spec.name not in arrays})
-        self.network.assign(quiet_heads(self.architecture, self.network.arrays()) | arrays)
-        new = f"; new are the layers {', '.join(map(str, fresh))}" if fresh else ""
-        self.notes.append(f"Starting from {stored.path}{new}")
-
-    def _without_state(self, seen: int, seed: int) -> Standing:
-        """As after the C program. The best score so far is found again, so that worse weights cannot replace it."""
-        best = None
-        if self.task.metric and (path := self.backup.weights("best")).exists():
-            best = self._score(unpack(self.network.specs, read_weights(path)), Team())
-        return Standing(seen // self.task.rows, seed, best)
 
     def stop(self) -> None:
         """Has the run save and end after the current iteration. A signal handler may call it."""
@@ -252,7 +188,6 @@ class Training:
 
     def _score(self, arrays: Parameters, team: Team) -> float:
         settings = Settings(device=str(self.device), threads=self._threads, exif=self._options.exif)
-        settings = settings._replace(engine=engine_for(settings.device))
         return self.task.score(Model(self.architecture, arrays, self.task.names, settings), team)
 
     def _save(self, metrics: Metrics, stopping: bool) -> None:
@@ -271,18 +206,3 @@ class Training:
     def _save_weights(self, suffix: str | int) -> None:
         self.saved.append(self.backup.weights(suffix))
         self.network.save(self.saved[-1])
-
-
-def _place(named: str | None, team: Team) -> tuple[Team, torch.device]:
-    """The team, with a rank for each named device unless a launcher has made it; and this rank's device."""
-    names = [name.strip() for name in (named or ("cuda" if torch.cuda.is_available() else "cpu")).split(",")]
-    if team.size == 1:
-        team = Team(size=len(names), local_size=len(names))
-    elif names == ["cuda"]:
-        names = [f"cuda:{team.local_rank}"]
-    if len(names) not in (1, team.local_size):
-        raise DusknetError(f"{len(names)} devices for {team.local_size} processes; name one for each")
-    device = list(map(usable_device, names))[team.local_rank % len(names)]
-    if device.type == "cuda" and device.index is not None:
-        torch.cuda.set_device(device)
-    return team, device

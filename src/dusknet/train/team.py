@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar, cast
 import torch
 import torch.distributed as dist
 
+from dusknet.engines.torch.engine import usable_device
 from dusknet.errors import DusknetError
 
 T = TypeVar("T")
@@ -51,9 +52,9 @@ class Team(NamedTuple):
             for library in ("GLOO", "NCCL"):
                 os.environ.setdefault(f"{library}_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
         backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
-        place = self.meeting.as_uri() if self.meeting else "env://"
+        address = self.meeting.as_uri() if self.meeting else "env://"
         with _in_touch():
-            dist.init_process_group(backend, place, rank=self.rank, world_size=self.size)
+            dist.init_process_group(backend, address, rank=self.rank, world_size=self.size)
 
     def leave(self) -> None:
         if self.size > 1 and dist.is_initialized():
@@ -92,6 +93,21 @@ class Team(NamedTuple):
             with _in_touch():
                 dist.broadcast_object_list(values)
         return values[0]
+
+
+def place(named: str | None, team: Team) -> tuple[Team, torch.device]:
+    """The team, with a rank for each named device unless a launcher has made it; and this rank's device."""
+    names = [name.strip() for name in (named or ("cuda" if torch.cuda.is_available() else "cpu")).split(",")]
+    if team.size == 1:
+        team = Team(size=len(names), local_size=len(names))
+    elif names == ["cuda"]:
+        names = [f"cuda:{team.local_rank}"]
+    if len(names) not in (1, team.local_size):
+        raise DusknetError(f"{len(names)} devices for {team.local_size} processes; name one for each")
+    device = list(map(usable_device, names))[team.local_rank % len(names)]
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)
+    return team, device
 
 
 @contextmanager

@@ -14,6 +14,7 @@ def corners(boxes: Array) -> Array:
     return np.concatenate([boxes[..., :2] - half, boxes[..., :2] + half], -1)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # early in training, boxes can be enormous
 def overlap(a: Array, b: Array, exponent: float | None = None) -> Array:
     """The IoU of each of `a` with each of `b`, less the distance-IoU penalty to the power `exponent`, if any."""
     (left, top, right, bottom), (x, y, w, h) = corners(a).T[..., None], a.T[..., None]

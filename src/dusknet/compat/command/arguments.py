@@ -69,9 +69,9 @@ class Arguments:
     def model(self, data: str | None, cfg: str, weights: str) -> "Model":
         from dusknet.compat.hierarchy import check_tree_threshold
         from dusknet.data.datasets import DataFile
-        from dusknet.model import engine_for, load
+        from dusknet.model import load
 
         names, device = DataFile(Path(data)).names_file if data else None, [*self.devices(), "cpu"][0]
-        model = load(Path(cfg), weights, names, letterbox=self["letter_box"], engine=engine_for(device), device=device)
+        model = load(Path(cfg), weights, names, letterbox=self["letter_box"], device=device)
         check_tree_threshold(model, self.get("hier", 0.5))
         return model

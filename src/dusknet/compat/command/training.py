@@ -9,8 +9,10 @@ from dusknet.cli.terminal import say
 from dusknet.cli.train import follow, nothing_left, stopped_by_signals, where
 from dusknet.compat.command.arguments import Arguments
 from dusknet.errors import DusknetError
-from dusknet.train.loop import EarlierRunError, Options, Training
+from dusknet.train.loop import Training
+from dusknet.train.options import Options
 from dusknet.train.records import Progress
+from dusknet.train.start import EarlierRunError
 from dusknet.vision.live import LiveServer
 from dusknet.vision.pictures import read_picture, to_pillow
 

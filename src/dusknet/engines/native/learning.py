@@ -31,10 +31,19 @@ class Forward(NamedTuple):
     """From the outputs' gradients to those of the wanted inputs, each in its input's order. It can be called once."""
 
 
+class Workshop:
+    """The threads and memory that Learners share. Memory is kept for the next run of the same programs."""
+
+    def __init__(self, threads: int, target: Target) -> None:
+        self.pool, self.target = Pool(threads), target
+        self.idle: dict[Program, Workspace] = {}
+
+
 class Learner:
     """Inputs are contiguous float32: maps as NCHW, and filters as [filter][row][column][channel]."""
 
-    def __init__(self, graph: Graph, wanted: Sequence[str], batch: int, pool: Pool, target: Target) -> None:
+    def __init__(self, graph: Graph, wanted: Sequence[str], batch: int, workshop: Workshop) -> None:
+        target, threads = workshop.target, workshop.pool.threads
         graph = split_for_kernels(graph)
         derivative = Derivative(graph, batch)
         statistics = [
@@ -50,16 +59,16 @@ class Learner:
         gradients = derivative.gradients(seeds, learning)
         early = [*derivative.outputs, *(value for _, value in statistics)]
         results = [*early, *gradients.values()]
-        steps, self._inputs = plan(results, target, pool.threads, batch, pause=len(early))
-        self._program, self._pool = Program(steps, target, pool.threads), pool
+        steps, self._inputs = plan(results, target, threads, batch, pause=len(early))
+        self._program, self._workshop = Program(steps, target, threads), workshop
         self._shapes = [tuple(batch if size == BATCH else size for size in x.shape) for x in results]
         self._seeds, self._running = list(map(_name, seeds)), [name for name, _ in statistics]
         self._gradients = list(map(_name, gradients))
-        self._idle: list[Workspace] = []
 
     def __call__(self, inputs: Mapping[str, Array]) -> Forward:
         """The inputs must stay unchanged until the backward pass is over."""
-        workspaces = [self._idle.pop() if self._idle else Workspace(self._program, self._pool.threads)]
+        program, pool, idle = self._program, self._workshop.pool, self._workshop.idle
+        workspaces = [idle.pop(program, None) or Workspace(program, pool.threads)]
         results = [np.empty(shape, np.float32) for shape in self._shapes]
 
         def arguments(seeds: Sequence[Array]) -> list[Array]:
@@ -69,14 +78,14 @@ class Learner:
         def backward(seeds: Sequence[Array]) -> dict[str, Array]:
             workspace = workspaces.pop()
             workspace.supply(arguments(seeds))
-            workspace.resume(self._pool)
-            self._idle.append(workspace)
+            workspace.resume(pool)
+            idle[program] = workspace
             return dict(zip(self._gradients, results[early:], strict=True))
 
         count, early = len(self._seeds), len(self._seeds) + len(self._running)
-        workspaces[0].run(self._pool, arguments(results[:count]))  # the seeds are not read yet
+        workspaces[0].run(pool, arguments(results[:count]))  # the seeds are not read yet
         if not self._gradients:
-            self._idle.append(workspaces.pop())
+            idle[program] = workspaces.pop()
         return Forward(results[:count], list(map(Statistic, self._running, results[count:early])), backward)
 
 

@@ -10,9 +10,7 @@ import numpy as np
 import torch
 
 from dusknet.engines.native.derivatives import has_rule
-from dusknet.engines.native.learning import Learner
-from dusknet.engines.native.target import Target
-from dusknet.engines.native.threads import Pool
+from dusknet.engines.native.learning import Learner, Workshop
 from dusknet.engines.torch.lowering import NORM_MOMENTUM, lower
 from dusknet.graph import ops
 from dusknet.graph.passes import Graph, Stretch, expand_activations, fold_constants, rewrite, stretches
@@ -21,13 +19,13 @@ from dusknet.recent import Recent
 
 
 class Hybrid:
-    def __init__(self, graph: Graph, pool: Pool, target: Target) -> None:
+    def __init__(self, graph: Graph, workshop: Workshop) -> None:
         graph = rewrite(fold_constants(expand_activations(graph)), _detach_draws)
         cut, self._outputs = stretches(graph, has_rule)
         self._stretches: list[tuple[Stretch, Callable[..., Sequence[torch.Tensor]]]] = []
         for stretch in cut:
             if stretch.chosen and any(isinstance(x.op, ops.Conv) for x in ancestry(stretch.graph)):
-                self._stretches.append((stretch, _NativeStretch(stretch, pool, target)))
+                self._stretches.append((stretch, _NativeStretch(stretch, workshop)))
             else:
                 self._stretches.append(
                     (stretch, lower(stretch.graph, stretch.reads, torch.device("cpu"), torch.float32))
@@ -49,8 +47,8 @@ def _detach_draws(x: Tensor) -> Tensor:
 
 
 class _NativeStretch:
-    def __init__(self, stretch: Stretch, pool: Pool, target: Target) -> None:
-        self.names, self._pool, self._target = stretch.reads, pool, target
+    def __init__(self, stretch: Stretch, workshop: Workshop) -> None:
+        self.names, self._workshop = stretch.reads, workshop
         self._graph = rewrite(stretch.graph, _as_map)
         tensors = ancestry(stretch.graph)
         weights = (x.inputs[1].op for x in tensors if isinstance(x.op, ops.Conv))
@@ -63,9 +61,7 @@ class _NativeStretch:
         named = dict(zip(self.names, tensors, strict=True))
         wanted = tuple(name for name, tensor in named.items() if tensor.requires_grad and torch.is_grad_enabled())
         batch = len(named[self._batched])
-        learner = self._learners.get(
-            (batch, wanted), lambda: Learner(self._graph, wanted, batch, self._pool, self._target)
-        )
+        learner = self._learners.get((batch, wanted), lambda: Learner(self._graph, wanted, batch, self._workshop))
         outputs: Sequence[torch.Tensor] = _NativeOp.apply(self, learner, *tensors)  # type: ignore[no-untyped-call]
         return outputs
 

@@ -18,7 +18,7 @@ def resize(pixels: Pixels, fit: Fit, device: torch.device) -> torch.Tensor:
     return F.grid_sample(planes, grid, padding_mode="border", align_corners=True).div_(255).masked_fill_(outside, FILL)
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=16)
 def _grid(fit: Fit, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
     """Where each cell samples, from -1 to 1 across the picture; and the cells that the picture does not reach."""
     axes = (fit.samples(axis) * (2 / max(1, fit.picture[axis] - 1)) - 1 for axis in (0, 1))
