@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dusknet.engines.native import program
-from dusknet.engines.native.planner import plan
+from dusknet.engines.native.gradient_planner import GradientPlanner
 from dusknet.engines.native.target import host
 from dusknet.engines.native.threads import Pool
 from dusknet.graph.ops import BATCH, Input
@@ -45,7 +45,7 @@ def check(target, tmp_path, monkeypatch):
         shapes = {t.op.name: [batch if size == BATCH else size for size in t.shape] for t in inputs}
         values = {name: draw(0, spread, shape).astype(np.float32) for name, shape in shapes.items()}
         expected = meaning(graph, values)
-        steps, names = plan(for_inference(graph, {}), target, 2, batch)
+        steps, names = GradientPlanner(target, 2, batch).plan(for_inference(graph, {}))
         given = [values[name].transpose(0, 2, 3, 1).copy() if name == "filters" else values[name] for name in names]
         if target is emulation.NEON:
             got = emulation.emulate(steps, given, [y.shape for y in expected], tmp_path)

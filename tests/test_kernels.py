@@ -12,7 +12,7 @@ from dusknet.engines.native.kernels.base import Layout
 from dusknet.engines.native.kernels.direct import Direct
 from dusknet.engines.native.kernels.resize import Resize
 from dusknet.engines.native.kernels.toom_cook import Scheme, most_outputs, transform
-from dusknet.engines.native.planner import plan
+from dusknet.engines.native.planner import Planner
 from dusknet.engines.native.target import Target
 from dusknet.graph import ops
 from dusknet.graph.activations import ACTIVATIONS
@@ -154,7 +154,7 @@ def test_kernels_call_nothing(name):
     x = Tensor(ops.Input("input"), shape=(BATCH, 64, 30, 30))
     y = convolve(x, 64, Window(3, 1, 1, 1))
     graph = [ACTIVATIONS["gelu"](y).floor() ** 0.3, x.pad((3, 4), (1, 1), (2, 2))]
-    for step in plan(for_inference(graph, {}), FOREIGN[name], threads=2)[0].steps:
+    for step in Planner(FOREIGN[name], threads=2).plan(for_inference(graph, {}))[0].steps:
         assert not re.search(r"^\s+(callq?|blr?)\s", foreign_assembly(step.kernel, name), re.MULTILINE)
 
 

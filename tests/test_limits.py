@@ -120,7 +120,7 @@ def wide_network(seed, folder):
     rng = random.Random(seed)
     size, (a, b) = {"width": rng.randint(30, 150), "height": rng.randint(30, 150)}, rng.sample([17, 32, 43, 64], 2)
     body = f"""[conv] filters={a} size=3 pad=1 [conv] filters={a} groups={a} size=3 pad=1 stride={rng.randint(1, 2)}
-        [conv] filters={b} [conv] filters={a} size=3 pad=1 [maxpool] stride=2
+        [conv] filters={b} batch_normalize=1 [conv] filters={a} size=3 pad=1 [maxpool] stride=2
         [conv] filters={b} size=3 pad=1 stride=2"""
     x = np.random.default_rng(seed).random((1, 3, size["height"], size["width"]), np.float32)
     return (*write_model(folder, body, seed, **size), x)
@@ -133,6 +133,33 @@ def test_kernels_touch_only_their_buffers(seed, tmp_path):
 
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # a stray access kills the process
         pool.submit(run_between_fences, *(random_network if seed % 2 else wide_network)(seed, tmp_path)).result()
+
+
+def train_between_fences(cfg, weights, x):
+    import torch
+
+    from dusknet.nn import Network
+    from dusknet.train.accelerated import Accelerated
+
+    def gradients():
+        network = Network.load(cfg, weights)
+        (y,) = Accelerated(network, [len(network.layers) - 1], (), threads=2)(torch.from_numpy(x.repeat(2, 0)))
+        return torch.autograd.grad(y.square().sum(), list(network.parameters()))
+
+    expected = gradients()
+    for at_end in (True, False):
+        with pytest.MonkeyPatch.context() as patch:
+            (fences := Fences(at_end)).install(patch)
+            patch.setattr("dusknet.engines.torch.hybrid._array", lambda t, like=fences.like: like(t.detach().numpy()))
+            for got, wanted in zip(gradients(), expected, strict=True):
+                assert_close(got, wanted)
+
+
+@needs_linux
+def test_training_kernels_touch_only_their_buffers(tmp_path):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        for seed in range(3):
+            pool.submit(train_between_fences, *wide_network(seed, tmp_path)).result()
 
 
 @needs_linux

@@ -1,4 +1,4 @@
-"""The steps of a convolution and of its weights' gradient.
+"""The steps of a convolution.
 
 Weights that are inputs, as in training, come as [filter][row][column][channel] and are packed in each run.
 """
@@ -7,21 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from dusknet.engines.native import costs, gradient_costs
+from dusknet.engines.native import costs
 from dusknet.engines.native.kernels.base import Output
 from dusknet.engines.native.kernels.direct import Direct, PairDirect
 from dusknet.engines.native.kernels.packing import Pack, Packing
-from dusknet.engines.native.kernels.pointwise import Reduction
 from dusknet.engines.native.kernels.sliding import Depthwise
 from dusknet.engines.native.kernels.tiling import zeros_needed
-from dusknet.engines.native.kernels.weight_gradients import DirectGradient
 from dusknet.engines.native.kernels.winograd import Winograd
-from dusknet.engines.native.memory import Address, Buffer
+from dusknet.engines.native.memory import Address, Buffer, allocate
 from dusknet.engines.native.places import Places
 from dusknet.engines.native.program import run_now
 from dusknet.graph import ops
 from dusknet.graph.evaluate import value_of
-from dusknet.graph.gradient_ops import Turned, WeightGradient
+from dusknet.graph.gradient_ops import Turned
 from dusknet.graph.tensor import Tensor
 
 
@@ -56,11 +54,13 @@ def _filters(places: Places, kernel: Depthwise | Direct | Winograd, weight: Tens
         return stored
     if isinstance(kernel, Direct) and kernel.groups > 1:
         return places.regions.constant(kernel.pack_groups(value_of(weight)))
-    array = kernel.packing.apply(value_of(weight))
     if filters is None:
-        return places.regions.constant(array)
+        address, room = places.regions.room(kernel.packing.floats)
+        kernel.packing.write(value_of(weight), room)
+        return address
+    kernel.packing.write(value_of(weight), taps := allocate(kernel.packing.floats))
     stored, room = places.regions.room(filters.floats)
-    run_now(replace(filters, pieces=0), (0, filters.pieces, 0, 0), np.ascontiguousarray(array, np.float32), room)
+    run_now(replace(filters, pieces=0), (0, filters.pieces, 0, 0), taps, room)
     return stored
 
 
@@ -75,18 +75,3 @@ def _pack(places: Places, packing: Packing, weight: Tensor) -> Address:
     packed, source = Address(Buffer(packing.floats)), places.given(given.op.name)._replace(offset=start)
     places.step(Pack(packing, weight.shape, (filter, channel, row, column)), source, packed)
     return packed
-
-
-def add_weight_gradient(places: Places, op: WeightGradient, root: Tensor) -> None:
-    x, gradient, home = root.inputs[0], places.read(root.inputs[1]), places.home(root)
-    layouts = places.layout(x.shape), gradient.layout, home.layout
-    kernel = gradient_costs.choose(op, *layouts, places.target, places.threads)
-    shares = places.new(kernel.result) if kernel.result.samples > 1 else home
-    if isinstance(kernel, DirectGradient):
-        source, zeros = places.padded(x, op.rows, op.columns), []
-    else:
-        source = places.read(x)
-        zeros = [places.regions.constant(np.zeros(zeros_needed(kernel.columns, source.layout, gradient.layout)))]
-    places.step(replace(kernel, source=source.layout), source.address, gradient.address, *zeros, shares.address)
-    if shares is not home:
-        places.step(Reduction(Output(home.layout), shares.layout, "sum"), shares.address, home.address)

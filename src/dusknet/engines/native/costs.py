@@ -23,8 +23,10 @@ _MEMORY_FLOAT = 0.5  # from main memory
 _STEP = 5000
 _PAIR_SHARE = 0.55  # of the time in float32, that a product takes in int16
 
-_MOST_STORED, _MOST_STORED_INT16 = 2_500_000, 20_000_000
+_MOST_STORED, _MOST_STORED_INT16 = 2_000_000, 20_000_000
 """Values of transformed filters that one layer may keep. They cost memory, and time to load."""
+_MOST_SHARED = 4_000_000
+"""Floats of transformed inputs. A map that has more has tiles enough for every thread."""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -48,7 +50,9 @@ def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threa
         if conv.groups == 1 and suits_winograd(conv, source):
             options = [schemes(conv.rows, result.height), schemes(conv.columns, result.width)]
     for rows, columns in itertools.product(*options):
-        yield from _winograds(source, result, rows, columns, target, threads)
+        for kernel in _winograds(source, result, rows, columns, target, threads):
+            if kernel.phase == "all" or kernel.groups * kernel.inputs_size <= _MOST_SHARED:
+                yield kernel
 
 
 def _takes_pairs(source: Layout, result: Layout, target: Target) -> bool:
@@ -117,6 +121,7 @@ def _best_tile(work: tuple[tuple[int, int], ...], vectors: int, target: Target) 
     )
 
 
+@functools.lru_cache(maxsize=1024)
 def _product_cycles(work: tuple[tuple[int, int], ...], tile: Tile) -> float:
     return sum(points * tile.strips_cycles(rows) for points, rows in work)
 

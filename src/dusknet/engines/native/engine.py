@@ -12,7 +12,7 @@ import numpy as np
 from dusknet.engines.base import NotFiniteError, Timing
 from dusknet.engines.native.memory import INPUT_FLAG, OUTPUT_FLAG
 from dusknet.engines.native.plan import Plan, Step
-from dusknet.engines.native.planner import plan
+from dusknet.engines.native.planner import Planner
 from dusknet.engines.native.program import Program, Workspace
 from dusknet.engines.native.target import Target, host
 from dusknet.engines.native.threads import Pool
@@ -85,7 +85,7 @@ class NativeNetwork:
         self._engine = engine
         self._shapes = [output.shape[1:] for output in graph]
         self._input_shapes = {x.op.name: x.shape[1:] for x in ancestry(graph) if isinstance(x.op, Input)}
-        steps, self._inputs = plan(for_inference(graph, engine.parameters), engine.target, engine.threads)
+        steps, self._inputs = Planner(engine.target, engine.threads).plan(for_inference(graph, engine.parameters))
         self.program = engine.program(steps)
 
     def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:

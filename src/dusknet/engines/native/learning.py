@@ -7,7 +7,7 @@ import numpy as np
 
 from dusknet.engines.native.derivatives import Derivative
 from dusknet.engines.native.fusion import split_for_kernels
-from dusknet.engines.native.planner import plan
+from dusknet.engines.native.gradient_planner import GradientPlanner
 from dusknet.engines.native.program import Program, Workspace
 from dusknet.engines.native.target import Target
 from dusknet.engines.native.threads import Pool
@@ -59,7 +59,7 @@ class Learner:
         gradients = derivative.gradients(seeds, learning)
         early = [*derivative.outputs, *(value for _, value in statistics)]
         results = [*early, *gradients.values()]
-        steps, self._inputs = plan(results, target, threads, batch, pause=len(early))
+        steps, self._inputs = GradientPlanner(target, threads, batch).plan(results, pause=len(early))
         self._program, self._workshop = Program(steps, target, threads), workshop
         self._shapes = [tuple(batch if size == BATCH else size for size in x.shape) for x in results]
         self._seeds, self._running = list(map(_name, seeds)), [name for name, _ in statistics]

@@ -75,7 +75,7 @@ class Regions:
         buffer = Buffer(floats, self._block, self._used)
         if not self.constants or self._used + buffer.size > len(self.constants[self._block]):
             buffer.region, buffer.offset = self.external().buffer.region, 0
-            self.constants[buffer.region] = allocate(max(buffer.size, _BLOCK))
+            self.constants[buffer.region] = allocate(max(buffer.size, _BLOCK * (1 + len(self.constants))))
         self._block, self._used = buffer.region, buffer.offset + buffer.size
         return Address(buffer), self.constants[buffer.region][buffer.offset :][:floats]
 

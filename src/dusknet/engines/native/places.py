@@ -26,7 +26,7 @@ def _dimensions(shape: Shape) -> tuple[int, int, int]:
 
 
 class Places:
-    def __init__(self, target: Target, threads: int, batch: int) -> None:
+    def __init__(self, target: Target, threads: int, batch: int = 1) -> None:
         self.target, self.threads, self.batch = target, threads, batch
         self.regions = Regions()
         self.steps: list[AnyStep] = []

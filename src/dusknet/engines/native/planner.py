@@ -4,45 +4,19 @@ import math
 
 import numpy as np
 
-from dusknet.engines.native.convolutions import add_convolution, add_weight_gradient
+from dusknet.engines.native.convolutions import add_convolution
 from dusknet.engines.native.fusion import Group, Kind, fuse, kind_of, split_for_kernels
 from dusknet.engines.native.kernels.base import Kernel, Output, Term
 from dusknet.engines.native.kernels.pointwise import Axis, DepthMax, Lookup, Pointwise, Reduction, Resample
-from dusknet.engines.native.kernels.row_sums import DepthwiseTaps, RowMoments
 from dusknet.engines.native.kernels.sliding import MaxPool
-from dusknet.engines.native.kernels.unpooling import FindWinners, Unpooling
 from dusknet.engines.native.memory import Address, View
 from dusknet.engines.native.places import Places, channels_last
 from dusknet.engines.native.plan import NumpyStep, Pause, Plan
-from dusknet.engines.native.target import Target
-from dusknet.graph import gradient_ops, ops
+from dusknet.graph import ops
 from dusknet.graph.evaluate import value_of
 from dusknet.graph.ops import BATCH, Shape
 from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor
-
-
-def plan(graph: Graph, target: Target, threads: int, batch: int = 1, pause: int = 0) -> tuple[Plan, list[str]]:
-    """The plan's arguments are the inputs, whose names come with it, then the outputs.
-
-    With `pause`, a run halts once it has given that many outputs. They must be the graph's earliest.
-    """
-    graph = split_for_kernels(graph)
-    planner, groups = _Planner(target, threads, batch), fuse(graph)
-    for group in reversed(groups):
-        planner.place_parts(group.result)
-    indices: dict[Tensor, list[int]] = {}
-    for index, output in enumerate(graph):
-        indices.setdefault(output, []).append(index)
-    outputs: dict[int, Address] = {}
-    for group in groups:
-        planner.add(group)
-        for index in indices.get(group.result, ()):
-            outputs[index] = planner.export(group.result)
-            if len(outputs) == pause:
-                planner.steps.append(Pause())
-    arguments = [*planner.inputs.values(), *(outputs[index] for index in range(len(graph)))]
-    return Plan(planner.steps, planner.regions, arguments), list(planner.inputs)
 
 
 def sample_shape(tensor: Tensor) -> Shape:
@@ -59,8 +33,31 @@ def _parts(join: Tensor) -> list[tuple[Tensor | None, int, int]]:
     return [(source, sum(widths[:i]), widths[i]) for i, source in enumerate(sources) if widths[i]]
 
 
-class _Planner(Places):
-    def place_parts(self, join: Tensor) -> None:
+class Planner(Places):
+    def plan(self, graph: Graph, pause: int = 0) -> tuple[Plan, list[str]]:
+        """The plan's arguments are the inputs, whose names come with it, then the outputs.
+
+        With `pause`, a run halts once it has given that many outputs. They must be the graph's earliest.
+        """
+        graph = split_for_kernels(graph)
+        groups = fuse(graph)
+        for group in reversed(groups):
+            self._place_parts(group.result)
+        indices: dict[Tensor, list[int]] = {}
+        for index, output in enumerate(graph):
+            indices.setdefault(output, []).append(index)
+        outputs: dict[int, Address] = {}
+        for group in groups:
+            self.layer = (group.root or group.result).layer
+            self._add(group)
+            for index in indices.get(group.result, ()):
+                outputs[index] = self.export(group.result)
+                if len(outputs) == pause:
+                    self.steps.append(Pause())
+        arguments = [*self.inputs.values(), *(outputs[index] for index in range(len(graph)))]
+        return Plan(self.steps, self.regions, arguments), list(self.inputs)
+
+    def _place_parts(self, join: Tensor) -> None:
         """Has the parts of a route written straight into its buffer, where whole vectors fit their slot."""
         if kind_of(join) is not Kind.JOIN:
             return
@@ -71,9 +68,8 @@ class _Planner(Places):
             if kind_of(source) not in (Kind.GIVEN, Kind.VIEW):
                 self.views[source] = self.home(join).channels(start, width, lanes)
 
-    def add(self, group: Group) -> None:
+    def _add(self, group: Group) -> None:
         result, root = group.result, group.root
-        self.layer = (root or result).layer
         kind = kind_of(result)
         if kind is Kind.VIEW:
             assert isinstance(result.op, ops.Slice)
@@ -84,8 +80,6 @@ class _Planner(Places):
         elif kind is Kind.NUMPY:
             inputs = [(self.read(x), sample_shape(x)) if x.varies else value_of(x) for x in result.inputs]
             self.steps.append(NumpyStep(result.op, inputs, self.home(result), self.layer))
-        elif isinstance(result.op, gradient_ops.WeightGradient):
-            add_weight_gradient(self, result.op, result)
         elif kind is not Kind.GIVEN:
             output, written = self._output(group)
             if root is not None and isinstance(root.op, ops.Conv):
@@ -132,7 +126,7 @@ class _Planner(Places):
             return Pointwise(output), []
         if kind_of(root) is Kind.LOOKUP:
             return self._lookup(root, output)
-        addresses, (source, *others) = zip(*map(self.read, root.inputs), strict=True)
+        address, source = self.read(root.inputs[0])
         kernel: Kernel
         match root.op:
             case ops.MaxPool(rows, columns):
@@ -147,15 +141,7 @@ class _Planner(Places):
                 kernel = Resample(output, source, Axis(-above), Axis(-left))
             case ops.Slice(axis, start, _, step):
                 kernel = Resample(output, source, *(Axis(start, step) if a == axis else Axis() for a in (2, 3)))
-            case gradient_ops.Moments():
-                kernel = RowMoments(output, source, others[0])
-            case gradient_ops.DepthwiseGradient(rows, columns):
-                kernel = DepthwiseTaps(output, source, others[0], rows, columns)
-            case gradient_ops.Winners(rows, columns):
-                kernel = FindWinners(output, source, rows, columns)
-            case gradient_ops.Unpool(rows, columns):
-                kernel = Unpooling(output, source, others[0], rows, columns)
-        return kernel, list(addresses)
+        return kernel, [address]
 
     def _lookup(self, root: Tensor, output: Output) -> tuple[Kernel, list[Address]]:
         """Finds the table by running the ops' own meaning on the offsets of the source's elements."""

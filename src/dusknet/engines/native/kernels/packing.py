@@ -27,11 +27,12 @@ class Packing(NamedTuple):
     def floats(self) -> int:
         return self.blocks.number * self.depth * self.blocks.width
 
-    def apply(self, weight: Array) -> Array:
-        packed = self.blocks.split(weight).transpose(0, *self.order, 4)
-        if spare := self.depth - weight[0].size:
-            return np.pad(packed.reshape(len(packed), -1, self.blocks.width), ((0, 0), (0, spare), (0, 0)))
-        return packed
+    def write(self, weight: Array, room: Array) -> None:
+        """A block at a time, which needs no second copy of the whole."""
+        blocks, shape = self.blocks, [weight.shape[axis] for axis in self.order]
+        for block, place in enumerate(room.reshape(blocks.number, self.depth, blocks.width)):
+            filters = weight.take(blocks.start(block) + np.arange(blocks.width), 0, mode="clip")
+            place[: weight[0].size].reshape(*shape, -1)[...] = filters.transpose(*self.order, FILTER)
 
 
 @dataclass(frozen=True)

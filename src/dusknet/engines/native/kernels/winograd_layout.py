@@ -49,7 +49,7 @@ class WinogradLayout(Kernel):
         kind = " inputs" if self.phase == "inputs" else " int16" * self.int16
         return f"winograd {self.columns.outputs}x{self.rows.outputs}{kind}"
 
-    @property
+    @functools.cached_property
     def blocks(self) -> Blocks:
         return Blocks(self.output.layout, self.tile.vectors)
 
@@ -59,7 +59,7 @@ class WinogradLayout(Kernel):
         can_trim = self.rows.shrinks and self.columns.shrinks and min(plain.down, plain.across) > 1
         return plain._replace(trimmed=can_trim and self.group == plain.count)
 
-    @property
+    @functools.cached_property
     def tiles(self) -> int:
         return self.tiling.count
 
@@ -73,15 +73,15 @@ class WinogradLayout(Kernel):
         """Pairs of a number of points and the number of tiles that they have."""
         return tuple((len(i) * len(j), len(tiles)) for i, runs in self.tiling.runs for j, tiles in runs)
 
-    @property
+    @functools.cached_property
     def groups(self) -> int:
         return ceil_div(self.tiles, self.group)
 
-    @property
+    @functools.cached_property
     def points(self) -> int:
         return self.rows.products * self.columns.products
 
-    @property
+    @functools.cached_property
     def chunks(self) -> int:
         return ceil_div(self.source.channels, self.chunk)
 
@@ -95,7 +95,7 @@ class WinogradLayout(Kernel):
         """Floats that a tile's chunk takes at one point."""
         return int16.places(self.chunk) if self.int16 else self.chunk
 
-    @property
+    @functools.cached_property
     def input_stride(self) -> int:
         return odd_lines(self.group * self.row)
 

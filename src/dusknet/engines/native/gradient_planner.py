@@ -1,0 +1,56 @@
+"""Kernels for the ops that derivatives need."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dusknet.engines.native import gradient_costs
+from dusknet.engines.native.fusion import Group
+from dusknet.engines.native.kernels.base import Kernel, Output
+from dusknet.engines.native.kernels.pointwise import Reduction
+from dusknet.engines.native.kernels.row_sums import DepthwiseTaps, RowMoments
+from dusknet.engines.native.kernels.tiling import zeros_needed
+from dusknet.engines.native.kernels.unpooling import FindWinners, Unpooling
+from dusknet.engines.native.kernels.weight_gradients import DirectGradient
+from dusknet.engines.native.memory import Address
+from dusknet.engines.native.planner import Planner
+from dusknet.graph.gradient_ops import DepthwiseGradient, Moments, Unpool, WeightGradient, Winners
+from dusknet.graph.tensor import Tensor
+
+
+class GradientPlanner(Planner):
+    def _add(self, group: Group) -> None:
+        if isinstance(group.result.op, WeightGradient):
+            self._weight_gradient(group.result.op, group.result)
+        else:
+            super()._add(group)
+
+    def _kernel(self, root: Tensor | None, output: Output) -> tuple[Kernel, list[Address]]:
+        if root is None or not isinstance(root.op, Moments | DepthwiseGradient | Winners | Unpool):
+            return super()._kernel(root, output)
+        addresses, (source, *others) = zip(*map(self.read, root.inputs), strict=True)
+        kernel: Kernel
+        match root.op:
+            case Moments():
+                kernel = RowMoments(output, source, others[0])
+            case DepthwiseGradient(rows, columns):
+                kernel = DepthwiseTaps(output, source, others[0], rows, columns)
+            case Winners(rows, columns):
+                kernel = FindWinners(output, source, rows, columns)
+            case Unpool(rows, columns):
+                kernel = Unpooling(output, source, others[0], rows, columns)
+        return kernel, list(addresses)
+
+    def _weight_gradient(self, op: WeightGradient, root: Tensor) -> None:
+        x, gradient, home = root.inputs[0], self.read(root.inputs[1]), self.home(root)
+        layouts = self.layout(x.shape), gradient.layout, home.layout
+        kernel = gradient_costs.choose(op, *layouts, self.target, self.threads)
+        shares = self.new(kernel.result) if kernel.result.samples > 1 else home
+        if isinstance(kernel, DirectGradient):
+            source, zeros = self.padded(x, op.rows, op.columns), []
+        else:
+            source = self.read(x)
+            zeros = [self.regions.constant(np.zeros(zeros_needed(kernel.columns, source.layout, gradient.layout)))]
+        self.step(replace(kernel, source=source.layout), source.address, gradient.address, *zeros, shares.address)
+        if shares is not home:
+            self.step(Reduction(Output(home.layout), shares.layout, "sum"), shares.address, home.address)
