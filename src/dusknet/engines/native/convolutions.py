@@ -20,6 +20,7 @@ from dusknet.engines.native.program import run_now
 from dusknet.graph import ops
 from dusknet.graph.evaluate import value_of
 from dusknet.graph.gradient_ops import Turned
+from dusknet.graph.ops import Array
 from dusknet.graph.tensor import Tensor
 
 
@@ -56,12 +57,23 @@ def _filters(places: Places, kernel: Depthwise | Direct | Winograd, weight: Tens
         return places.regions.constant(kernel.pack_groups(value_of(weight)))
     if filters is None:
         address, room = places.regions.room(kernel.packing.floats)
-        kernel.packing.write(value_of(weight), room)
+        kernel.packing.write(*_factors(weight), room)
         return address
-    kernel.packing.write(value_of(weight), taps := allocate(kernel.packing.floats))
+    kernel.packing.write(*_factors(weight), taps := allocate(kernel.packing.floats))
     stored, room = places.regions.room(filters.floats)
     run_now(replace(filters, pieces=0), (0, filters.pieces, 0, 0), taps, room)
     return stored
+
+
+def _factors(weight: Tensor) -> tuple[Array, Array]:
+    """The weights as they were before a batch norm was folded in, and its gains."""
+    if (
+        weight.op == ops.Elementwise("multiply")
+        and weight.inputs[0].shape == weight.shape
+        and len(weight.inputs[1].shape) == 4
+    ):
+        return value_of(weight.inputs[0]), value_of(weight.inputs[1])
+    return value_of(weight), np.ones((1, 1, 1, 1), np.float32)
 
 
 def _pack(places: Places, packing: Packing, weight: Tensor) -> Address:

@@ -49,7 +49,10 @@ def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threa
                 yield PairDirect(Output(result), source, conv.rows, conv.columns, 1, tile, target.cache)
         if conv.groups == 1 and suits_winograd(conv, source):
             options = [schemes(conv.rows, result.height), schemes(conv.columns, result.width)]
-    for rows, columns in itertools.product(*options):
+    alike = options[0] == options[1] and result.height == result.width  # then a pair and its mirror cost the same
+    for rows, columns in (
+        itertools.combinations_with_replacement(options[0], 2) if alike else itertools.product(*options)
+    ):
         for kernel in _winograds(source, result, rows, columns, target, threads):
             if kernel.phase == "all" or kernel.groups * kernel.inputs_size <= _MOST_SHARED:
                 yield kernel

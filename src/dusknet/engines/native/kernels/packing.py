@@ -27,11 +27,13 @@ class Packing(NamedTuple):
     def floats(self) -> int:
         return self.blocks.number * self.depth * self.blocks.width
 
-    def write(self, weight: Array, room: Array) -> None:
-        """A block at a time, which needs no second copy of the whole."""
+    def write(self, weight: Array, gain: Array, room: Array) -> None:
+        """Each filter times its gain. It goes a block at a time, which needs no second copy of the whole."""
         blocks, shape = self.blocks, [weight.shape[axis] for axis in self.order]
         for block, place in enumerate(room.reshape(blocks.number, self.depth, blocks.width)):
-            filters = weight.take(blocks.start(block) + np.arange(blocks.width), 0, mode="clip")
+            chosen = blocks.start(block) + np.arange(blocks.width)
+            filters = weight.take(chosen, 0, mode="clip")
+            filters *= gain.take(chosen, 0, mode="clip")
             place[: weight[0].size].reshape(*shape, -1)[...] = filters.transpose(*self.order, FILTER)
 
 
