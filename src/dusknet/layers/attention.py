@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from dusknet.graph.activations import LINEAR, Activation
 from dusknet.graph.ops import BATCH, ShapeError, describe
 from dusknet.graph.tensor import Tensor
@@ -8,7 +6,6 @@ from dusknet.layers.options import LayerRef, option
 
 
 @layer("sam")
-@dataclass(frozen=True)
 class SpatialAttention(Layer):
     """Gates the previous layer's output with an earlier layer's, cell by cell. It has no sigmoid of its own."""
 
@@ -21,7 +18,6 @@ class SpatialAttention(Layer):
 
 
 @layer("scale_channels")
-@dataclass(frozen=True)
 class ScaleChannels(Layer):
     """Scales an earlier layer by the previous one, which has a value per channel (per cell with `scale_wh`)."""
 

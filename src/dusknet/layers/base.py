@@ -1,13 +1,13 @@
 """What a layer is, and the builder through which it reaches the rest of the network."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from dusknet.formats.cfg import Section
 from dusknet.graph import ops
 from dusknet.graph.ops import BATCH, Shape, ShapeError, describe
 from dusknet.graph.tensor import Tensor, ancestry, concat, zeros
-from dusknet.layers.options import Configurable, OptionError, option_fields, training_setting
+from dusknet.layers.options import Configurable, OptionError, configurable, option_fields, training_setting
 from dusknet.layers.parameters import ParameterSpec
 
 
@@ -39,6 +39,9 @@ class Layer(Configurable):
         """The layer's output, given the previous layer's."""
         raise NotImplementedError
 
+    def __repr__(self) -> str:
+        return f"[{self.kind}] {self.summary()}".rstrip()
+
     def summary(self) -> str:
         """The options that differ from their defaults."""
         words = []
@@ -54,13 +57,14 @@ LAYERS: dict[str, type[Layer]] = {}
 L = TypeVar("L", bound=type[Layer])
 
 
+@dataclass_transform()
 def layer(kind: str, *aliases: str) -> Callable[[L], L]:
-    """Registers a class as the meaning of the section [kind]."""
+    """Registers a class as the meaning of the section [kind]. Its fields become that section's options."""
 
     def register(cls: L) -> L:
         cls.kind, cls.aliases = kind, aliases
         LAYERS.update(dict.fromkeys((name.lower() for name in (kind, *aliases)), cls))
-        return cls
+        return configurable(cls)
 
     return register
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from dusknet.graph.activations import LOGISTIC, Activation
 from dusknet.graph.tensor import Tensor
 from dusknet.layers import blocks
@@ -8,7 +6,6 @@ from dusknet.layers.options import Count
 
 
 @layer("connected", "conn")
-@dataclass(frozen=True)
 class Connected(Layer):
     """Every output is a weighted sum of the whole input. It fixes the size of the network's input."""
 

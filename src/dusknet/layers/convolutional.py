@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,10 +10,10 @@ from dusknet.graph.tensor import Tensor
 from dusknet.layers import blocks
 from dusknet.layers.antialiasing import blur
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count, LayerRef, Natural, OptionError, option
+from dusknet.layers.options import Count, LayerRef, Natural, OptionError, configurable, option
 
 
-@dataclass(frozen=True)
+@configurable
 class Windowed(Layer):
     """The options of every layer that convolves."""
 
@@ -34,7 +33,6 @@ class Windowed(Layer):
 
 
 @layer("convolutional", "conv")
-@dataclass(frozen=True)
 class Convolutional(Windowed):
     """Convolution, then batch norm or a bias, then the activation.
 
@@ -100,7 +98,6 @@ def _with_coordinates(x: Tensor) -> Tensor:
 
 
 @layer("deconvolutional", "deconv")
-@dataclass(frozen=True)
 class Deconvolutional(Windowed):
     """Transposed convolution, from pjreddie's Darknet. The output is `(n - 1) * stride + size - 2 * padding`."""
 

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +11,6 @@ from dusknet.layers.options import Count, OptionError
 
 
 @layer("detection")
-@dataclass(frozen=True)
 class Detection(Head):
     """The head of YOLOv1: a vector of each cell's classes, then `num` confidences, then `num` boxes a cell.
 

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dusknet.graph import ops
@@ -10,7 +9,6 @@ from dusknet.layers.options import OptionError
 
 
 @layer("dropout")
-@dataclass(frozen=True)
 class Dropout(Layer):
     """In training, zeroes values at random and scales the rest up to match. At inference it does nothing.
 

@@ -1,7 +1,6 @@
 """What the detection heads share: the way from a head's output to boxes and scores."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from dusknet.graph.ops import BATCH, Array, Shape
 from dusknet.graph.tensor import Tensor, concat
 from dusknet.layers.base import Layer
-from dusknet.layers.options import Count, OptionError
+from dusknet.layers.options import Count, OptionError, configurable
 
 
 class Decoded(NamedTuple):
@@ -24,7 +23,7 @@ def fields(rows: Tensor, start: int, stop: int | None = None, step: int = 1) -> 
     return rows.slice(len(rows.shape) - 1, start, stop or rows.shape[-1], step)
 
 
-@dataclass(frozen=True)
+@configurable
 class Head(Layer):
     """A layer whose output is a row of numbers for each anchor of each cell of a grid."""
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 import numpy as np
 
 from dusknet.graph.activations import LOGISTIC, Activation
@@ -11,7 +9,6 @@ from dusknet.layers.options import Count, Natural, OptionError
 
 
 @layer("local")
-@dataclass(frozen=True)
 class LocallyConnected(Layer):
     """A convolution with other weights at every position, as in YOLOv1. `pad` counts pixels."""
 

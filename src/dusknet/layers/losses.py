@@ -1,14 +1,14 @@
 """Sections that only say how to train. They have no output, and the next layer sees their input."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
+from dusknet.layers.options import configurable
 
 
-@dataclass(frozen=True)
+@configurable
 class Loss(Layer):
     takes_flat = True
     has_output = False

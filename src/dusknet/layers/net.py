@@ -1,11 +1,10 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from dusknet.layers.options import Configurable, Count, Natural
+from dusknet.layers.options import Configurable, Count, Natural, configurable
 
 
-@dataclass(frozen=True)
+@configurable
 class Net(Configurable):
     """The first section: the input, and how to train. A network without pictures gives only `inputs`."""
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from dusknet.graph.tensor import Tensor
 from dusknet.layers import blocks
 from dusknet.layers.base import Builder, Layer, layer
@@ -7,7 +5,6 @@ from dusknet.layers.options import Count
 
 
 @layer("normalization", "lrn")
-@dataclass(frozen=True)
 class LocalResponseNormalization(Layer):
     """AlexNet's local response normalisation, with Darknet's own window: x * (kappa + alpha * S) ** -beta.
 
@@ -34,7 +31,6 @@ class LocalResponseNormalization(Layer):
 
 
 @layer("batchnorm")
-@dataclass(frozen=True)
 class BatchNorm(Layer):
     """Batch normalisation on its own: scale * (x - mean) / sqrt(variance + 0.00001) + bias."""
 
@@ -43,7 +39,6 @@ class BatchNorm(Layer):
 
 
 @layer("l2norm")
-@dataclass(frozen=True)
 class L2Norm(Layer):
     """Scales each cell's channels to length 1, from pjreddie's Darknet. A cell of zeros stays zero."""
 

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable, Mapping
 from types import UnionType
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, Union, cast, dataclass_transform, get_args, get_origin
 
 from dusknet.errors import suggestion, warn
 from dusknet.formats.cfg import Section
@@ -59,6 +59,15 @@ def option(key: str = "", *, default: Any = dataclasses.MISSING, like: str = "",
     """
     metadata = {"key": key, "like": like, "shown": shown or like}
     return dataclasses.field(default=default, metadata=metadata, kw_only=True)
+
+
+Kind = TypeVar("Kind", bound=type[Configurable])
+
+
+@dataclass_transform(field_specifiers=(dataclasses.field,))
+def configurable(cls: Kind) -> Kind:
+    """A frozen dataclass, less the methods that nothing needs: generating them would slow every start."""
+    return cast(Kind, dataclasses.dataclass(cls, frozen=True, eq=False, repr=False))
 
 
 def option_fields(kind: type[Configurable]) -> dict[str, dataclasses.Field[Any]]:

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 import numpy as np
 
 from dusknet.graph import ops
@@ -7,10 +5,10 @@ from dusknet.graph.ops import ShapeError, Window, describe
 from dusknet.graph.tensor import Tensor, constant, if_greater
 from dusknet.layers.antialiasing import blur
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count, Natural, OptionError, option
+from dusknet.layers.options import Count, Natural, OptionError, configurable, option
 
 
-@dataclass(frozen=True)
+@configurable
 class Pooling(Layer):
     stride: Count = 1
     stride_x: Count = option(like="stride")
@@ -27,7 +25,6 @@ class Pooling(Layer):
 
 
 @layer("maxpool", "max")
-@dataclass(frozen=True)
 class MaxPool(Pooling):
     """The largest cell of each window; the first of equal cells takes the gradient.
 
@@ -74,7 +71,6 @@ class LocalAveragePool(Pooling):
 
 
 @layer("avgpool", "avg")
-@dataclass(frozen=True)
 class GlobalAveragePool(Layer):
     """The mean of each whole channel."""
 

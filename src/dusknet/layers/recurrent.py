@@ -1,7 +1,6 @@
 """Layers with state. Rows are time-major, and every block has its own bias and batch norm."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dusknet.graph import ops
@@ -11,13 +10,13 @@ from dusknet.layers import blocks
 from dusknet.layers.base import Builder, Layer, layer
 from dusknet.layers.blocks import Block
 from dusknet.layers.convolutional import Windowed
-from dusknet.layers.options import Count, Natural, OptionError, option
+from dusknet.layers.options import Count, Natural, OptionError, configurable, option
 
 MakeBlock = Callable[[str, int, int], Block]
 """From a name and the numbers of inputs and outputs to a block, activation included."""
 
 
-@dataclass(frozen=True)
+@configurable
 class DenseCell(Layer):
     output: Count = 1
     batch_normalize: bool = False
@@ -33,7 +32,7 @@ class DenseCell(Layer):
         return make
 
 
-@dataclass(frozen=True)
+@configurable
 class ConvolutionalCell(Windowed):
     size: Count = 3
     output: Count = 1
@@ -67,7 +66,6 @@ def _elman(x: Tensor, net: Builder, parts: list[Block], state: ops.Shape, shortc
 
 
 @layer("rnn")
-@dataclass(frozen=True)
 class Rnn(DenseCell):
     """h = act(input(x)) + act(self(h)), plus the old h with `shortcut`; the output is act(output(h)).
 
@@ -91,7 +89,6 @@ class Rnn(DenseCell):
 
 
 @layer("crnn")
-@dataclass(frozen=True)
 class ConvolutionalRnn(ConvolutionalCell):
     """[rnn] with convolutions in the place of its connected blocks."""
 
@@ -163,7 +160,6 @@ class Lstm(DenseCell):
 
 
 @layer("conv_lstm")
-@dataclass(frozen=True)
 class ConvolutionalLstm(ConvolutionalCell):
     """[lstm] with convolutions, each followed by `activation` before the gates sum them.
 
@@ -187,7 +183,6 @@ class ConvolutionalLstm(ConvolutionalCell):
 
 
 @layer("history")
-@dataclass(frozen=True)
 class History(Layer):
     """Joins the channels of now, one step ago, two steps ago... with zeros before the start."""
 

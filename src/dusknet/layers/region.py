@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +12,6 @@ from dusknet.layers.options import OptionError, option
 
 
 @layer("region")
-@dataclass(frozen=True)
 class Region(Head):
     """The head of YOLOv2. Objectness takes a sigmoid, and the classes a softmax if `softmax` is set.
 

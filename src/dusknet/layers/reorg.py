@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from dusknet.graph.ops import BATCH, ShapeError, describe
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
@@ -7,7 +5,6 @@ from dusknet.layers.options import Count
 
 
 @layer("reorg3d")
-@dataclass(frozen=True)
 class Reorg3d(Layer):
     """Space to depth: the cell at (dy, dx) of a block goes to channel (dy * stride + dx) * channels + c.
 

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +10,6 @@ from dusknet.layers.options import Count, OptionError
 
 
 @layer("upsample")
-@dataclass(frozen=True)
 class Upsample(Layer):
     """Repeats each cell, times `scale`. A negative stride sums blocks of cells instead."""
 
@@ -28,7 +26,6 @@ class Upsample(Layer):
 
 
 @layer("crop")
-@dataclass(frozen=True)
 class Crop(Layer):
     """Takes the centre, and maps 0..1 to -1..1 unless `noadjust` is set."""
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from dusknet.graph.ops import ShapeError, describe
 from dusknet.graph.tensor import Tensor, concat
 from dusknet.layers.base import Builder, Layer, layer
@@ -7,7 +5,6 @@ from dusknet.layers.options import Count, LayerRef, Natural, OptionError, option
 
 
 @layer("route")
-@dataclass(frozen=True)
 class Route(Layer):
     """Joins earlier layers' channels, in the order listed.
 

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -11,7 +10,6 @@ from dusknet.layers.options import LayerRef, option
 
 
 @layer("shortcut")
-@dataclass(frozen=True)
 class Shortcut(Layer):
     """Adds earlier layers to the previous one, in its shape, optionally with learned weights.
 

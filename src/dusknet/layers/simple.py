@@ -1,7 +1,5 @@
 """Layers that are one small formula."""
 
-from dataclasses import dataclass
-
 from dusknet.graph import ops
 from dusknet.graph.activations import LINEAR, LOGISTIC, Activation
 from dusknet.graph.tensor import Tensor
@@ -10,7 +8,6 @@ from dusknet.layers.options import Count
 
 
 @layer("activation")
-@dataclass(frozen=True)
 class Activate(Layer):
     """An activation on its own."""
 
@@ -23,7 +20,6 @@ class Activate(Layer):
 
 
 @layer("logistic")
-@dataclass(frozen=True)
 class Logistic(Layer):
     """The logistic function of every value, from pjreddie's Darknet."""
 
@@ -34,7 +30,6 @@ class Logistic(Layer):
 
 
 @layer("empty", "silence")
-@dataclass(frozen=True)
 class Empty(Layer):
     """Passes its input on. It keeps layer numbers in place when a layer is taken out."""
 
@@ -43,7 +38,6 @@ class Empty(Layer):
 
 
 @layer("implicit")
-@dataclass(frozen=True)
 class Implicit(Layer):
     """Ignores its input and gives learned values, which start in `mean` ± `std` (Wang et al., "YOLOR")."""
 

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from dusknet.graph.evaluate import value_of
@@ -11,7 +10,6 @@ from dusknet.layers.options import Count, OptionError
 
 
 @layer("softmax", "soft")
-@dataclass(frozen=True)
 class Softmax(Layer):
     """A softmax of the whole sample divided by `temperature`, in `groups` equal runs.
 

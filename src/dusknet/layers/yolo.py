@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -8,10 +7,10 @@ from dusknet.graph.ops import Array, Shape
 from dusknet.graph.tensor import Tensor, if_greater
 from dusknet.layers.base import Builder, layer
 from dusknet.layers.head import Decoded, Head, fields, grid_priors, place
-from dusknet.layers.options import Natural, OptionError, option
+from dusknet.layers.options import Natural, OptionError, configurable, option
 
 
-@dataclass(frozen=True)
+@configurable
 class AnchoredHead(Head):
     anchors: tuple[float, ...] | None = option(default=None, shown="all 0.5")
     mask: tuple[Natural, ...] | None = option(default=None, shown="all anchors")
@@ -78,7 +77,6 @@ class AnchoredHead(Head):
 
 
 @layer("yolo")
-@dataclass(frozen=True)
 class Yolo(AnchoredHead):
     """The head of YOLOv3 and later. Each anchor in `mask` has x, y, w, h, objectness and classes.
 
@@ -106,7 +104,6 @@ class Yolo(AnchoredHead):
 
 
 @layer("Gaussian_yolo")
-@dataclass(frozen=True)
 class GaussianYolo(AnchoredHead):
     """[yolo] with an uncertainty after each of x, y, w and h, whose mean lowers the score (Choi et al.)."""
 
