@@ -77,7 +77,7 @@ def draw(results, names, title, path):
         bars = axes.bar(places, speeds, 1 / (len(names) + 1), label=name, alpha=1 if name == "dusknet" else 0.5)
         if name == "dusknet":
             axes.bar_label(bars, fmt="%.2fx")
-    axes.set_xticks(range(len(results)), [label.replace(" ", "\n", 1) for label in results])
+    axes.set_xticks(range(len(results)), [label.replace(" ", "\n", 1) for label in results], fontsize=8)
     axes.set(ylabel="Speed against the fastest peer", title=title, ymargin=0.1)
     axes.figure.legend(loc="outside right center", frameon=False)
     axes.figure.savefig(path, dpi=90)
