@@ -18,7 +18,8 @@ T = TypeVar("T")
 
 class RankLostError(DusknetError):
     def __str__(self) -> str:
-        return "another process of this run has ended, or cannot be reached; go on with --resume"
+        cause = f" ({str(self.__cause__).splitlines()[0][:200]})" if self.__cause__ else ""
+        return f"another process of this run has ended, or cannot be reached{cause}; go on with --resume"
 
 
 class Team(NamedTuple):
