@@ -53,6 +53,16 @@ def test_a_batch_without_objects_only_teaches_background(name):
     assert (deltas[0].abs().amax((0, 1, 2)) > 0).sum() == 1
 
 
+@pytest.mark.parametrize("name", ["yolo_v4_csp_settings", "gaussian_giou"])
+def test_yolo_targets_need_no_value_on_the_host(name):
+    """Tensors on the meta device have no values, so any wait for a GPU's would raise."""
+    case = Case(f"losses/{name}")
+    network, x = Network.load(case.cfg, case.weights).to("meta"), torch.from_numpy(case.input).to("meta")
+    objective = Objective(network.architecture)
+    (source,), (delta,), _ = objective(x, network(x, objective.layers), torch.zeros(len(x), 5, 6, device="meta"), 0)
+    assert delta.shape == source.shape
+
+
 @pytest.mark.parametrize("name", [name for name, settings in CASES.items() if settings["after_weights"]])
 def test_two_updates(name, tmp_path):
     case = Case(name)

@@ -21,7 +21,7 @@ class ContrastiveRule(Rule):
     def __call__(self, given: Pass) -> Verdict:
         grid, temperature = self._yolo.grid(given), self.setting("temperature")
         matches = self._yolo.anchor_matches(grid, given, best_only=True)
-        matches = matches.where(lasts(matches.slots(grid)))
+        matches = matches.where(matches.real & lasts(matches.slots(grid)))
         matches = matches.where(matches.slots(grid).argsort())
         embeddings = torch.unflatten(given.outputs[self.index - 1].flatten(2), 1, (grid.values.shape[2], -1))
         chosen = embeddings.permute(0, 3, 1, 2)[matches.rows]

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dusknet.train.losses.matches import Matches
 from dusknet.train.losses.rule import (
     Grid,
     HeadRule,
@@ -15,7 +16,6 @@ from dusknet.train.losses.rule import (
     on_paths,
     shape_iou,
 )
-from dusknet.train.losses.yolo import Matches
 
 _PRIOR_PICTURES, _PRIOR_WEIGHT = 12_800, 0.01
 """At first, every box is drawn gently to its anchor at the centre of its cell."""
@@ -40,7 +40,7 @@ class RegionRule(HeadRule):
         truth = truth[picture, box]
         cell = grid.cells_of(truth)
         shapes = grid.priors[0, cell, :, 4:] if self.setting("bias_match") else grid.boxes[picture, cell, :, 2:]
-        matches = Matches(picture, cell, shape_iou(truth[:, None, 2:4], shapes).argmax(1), truth)
+        matches = Matches.of(picture, cell, shape_iou(truth[:, None, 2:4], shapes).argmax(1), truth)
         matches = matches.where(lasts(matches.slots(grid)))
         rows, truth = matches.rows, matches.truth
         values, priors = grid.values[rows], grid.priors[0, matches.cell, matches.anchor]

@@ -70,10 +70,7 @@ class HeadRule(Rule):
     def __call__(self, given: Pass) -> Verdict:
         grid = self.grid(given)
         delta = self.delta(grid, given)
-        return grid.source, delta, self.loss(delta, grid, given)
-
-    def loss(self, delta: Tensor, grid: Grid, given: Pass) -> Tensor:
-        return delta.square().sum()
+        return grid.source, delta, delta.square().sum()
 
     def delta(self, grid: Grid, given: Pass) -> Tensor:
         raise NotImplementedError

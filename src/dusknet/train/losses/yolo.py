@@ -1,7 +1,7 @@
 """[yolo] and [Gaussian_yolo]."""
 
+import functools
 import math
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -10,27 +10,18 @@ from torch import Tensor
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.yolo import GaussianYolo
 from dusknet.train.losses.box_pull import aspect_gap, box_pull
-from dusknet.train.losses.rule import Grid, HeadRule, Pass, best_overlap, firsts, focal_weight, iou, lasts, shape_iou
-
-
-class Matches(NamedTuple):
-    """Pairs of a row and a truth that it must learn, in the order in which Darknet meets them."""
-
-    picture: Tensor
-    cell: Tensor
-    anchor: Tensor
-    truth: Tensor
-
-    @property
-    def rows(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.picture, self.cell, self.anchor
-
-    def slots(self, grid: Grid) -> Tensor:
-        """A number for each row, in the order of Darknet's memory."""
-        return (self.picture * grid.values.shape[2] + self.anchor) * grid.values.shape[1] + self.cell
-
-    def where(self, chosen: Tensor) -> "Matches":
-        return Matches(*(part[chosen] for part in self))
+from dusknet.train.losses.matches import Matches
+from dusknet.train.losses.rule import (
+    Grid,
+    HeadRule,
+    Pass,
+    Verdict,
+    best_overlap,
+    firsts,
+    focal_weight,
+    lasts,
+    shape_iou,
+)
 
 
 class YoloRule(HeadRule):
@@ -47,14 +38,15 @@ class YoloRule(HeadRule):
         if len(counts) != self.head.classes:
             raise options["counters_per_class"].error(f"it needs a count for each of {self.head.classes} classes")
         self._balanced = bool(self.setting("counters_per_class"))
-        self._multipliers = (counts.max() / counts.clamp(min=1)).clamp(
-            max=self.setting("max_delta") if self._balanced else 1
+        self._multipliers = (
+            (counts.max() / counts.clamp(min=1)).clamp(max=self.setting("max_delta") if self._balanced else 1).tolist()
         )
 
     def anchor_matches(self, grid: Grid, given: Pass, *, best_only: bool = False) -> Matches:
         """In its centre's cell, a truth takes the anchor most like it, and those within iou_thresh of it."""
-        truth, own = given.truth, torch.tensor(self.head.own_anchors, device=given.truth.device)
-        anchors = truth.new_tensor(self.head.anchor_sizes(self.head.anchors) / given.input_shape[:1:-1])
+        truth, own = given.truth, _constant(given.truth.device, *self.head.own_anchors)
+        relative = self.head.anchor_sizes(self.head.anchors) / given.input_shape[:1:-1]
+        anchors = _constant(truth.device, *map(tuple, relative.tolist()))
         sizes = truth[..., None, 2:4]
         likeness = shape_iou(sizes, anchors)
         chosen = likeness.argmax(-1, keepdim=True) == own
@@ -69,48 +61,55 @@ class YoloRule(HeadRule):
                 gap = 4 / math.pi**2 * aspect_gap(anchors, sizes) ** 2
                 likeness = likeness - gap**2 / (1 - likeness + gap + 1e-6)
             chosen |= likeness[..., own] > self.setting("iou_thresh")
-        picture, box, anchor = (chosen & (truth[..., :1] > 0)).nonzero(as_tuple=True)
-        return Matches(picture, grid.cells_of(truth[picture, box]), anchor, truth[picture, box])
+        counts = (torch.arange(count, device=truth.device) for count in chosen.shape)
+        picture, box, anchor = torch.cartesian_prod(*counts).T
+        real, truth = (chosen & (truth[..., :1] > 0)).flatten(), truth[picture, box]
+        return Matches(picture, grid.cells_of(truth), anchor, truth, real)
 
-    def delta(self, grid: Grid, given: Pass) -> Tensor:
+    def __call__(self, given: Pass) -> Verdict:
+        grid = self.grid(given)
+        overlap, nearest = best_overlap(grid.boxes, given.truth)
+        delta, field = self._delta(grid, given, overlap, nearest), self.head.objectness_field
+        if self._kind == "mse" and not self._gaussian:
+            return grid.source, delta, delta.square().sum()
+        # The pull of an IoU loss does not weaken as boxes improve, so their 1 - IoU is reported instead.
+        return (
+            grid.source,
+            delta,
+            delta[..., field:].square().sum() + ((1 - overlap) * delta[..., :field].any(-1)).sum(),
+        )
+
+    def _delta(self, grid: Grid, given: Pass, overlap: Tensor, nearest: Tensor) -> Tensor:
         field, weight = self.head.objectness_field, self.setting("obj_normalizer")
         objectness, classes = grid.values[..., field], grid.values[..., field + 1 :]
-        delta = torch.zeros_like(grid.values)
+        with_spare = grid.values.new_zeros(len(grid.values) + 1, *grid.values.shape[1:])
+        delta = with_spare[:-1]
 
         # Every row is background, unless it already overlaps a truth well.
-        overlap, nearest = best_overlap(grid.boxes, given.truth)
         ignored = (overlap > self.setting("ignore_thresh")) & (classes.amax(-1) > 0.25)
         target = torch.where(ignored, overlap if self._smooth else objectness, 0)
         close = overlap > self.setting("truth_thresh")
         delta[..., field] = weight * (torch.where(close, overlap**2 if self._smooth else 1, target) - objectness)
-        picture, cell, anchor = close.nonzero(as_tuple=True)
-        by_overlap = Matches(picture, cell, anchor, given.truth[picture, nearest[close]])
+        nowhere = (nearest.new_zeros(0),) * 3
+        rows = close.nonzero(as_tuple=True) if self.setting("truth_thresh") < 1 else nowhere
+        by_overlap = Matches.of(rows[0], rows[1], rows[2], given.truth[rows[0], nearest[rows]])
 
         by_anchor = self.anchor_matches(grid, given)
-        decisive = by_anchor.where((firsts if self._smooth else lasts)(by_anchor.slots(grid)))
+        decisive = by_anchor.only((firsts if self._smooth else lasts)(by_anchor.slots(grid)))
         wanted = self._multiplier(decisive) * weight * (1 - objectness[decisive.rows])
         held = delta[..., field][decisive.rows]
-        delta[..., field][decisive.rows] = torch.where(held == 0, wanted, held) if self._smooth else wanted
+        with_spare[..., field][decisive.targets] = torch.where(held == 0, wanted, held) if self._smooth else wanted
 
         matches = Matches(*map(torch.cat, zip(by_overlap, by_anchor, strict=True)))
-        self._teach_classes(delta[..., field + 1 :], classes, matches, matches.slots(grid), overlap[close])
-        delta[..., :field].index_put_(matches.rows, self._box_deltas(grid, matches), accumulate=True)
+        self._teach_classes(with_spare[..., field + 1 :], classes, matches, matches.slots(grid), overlap[rows])
+        with_spare[..., :field].index_put_(matches.targets, self._box_deltas(grid, matches), accumulate=True)
         if self._gaussian or self.setting("iou_thresh") < 1:
             sharers = (delta[..., field + 1 :] > 0).sum(-1) * ((delta[..., field] != 0) | self._gaussian)
             delta[..., :field] /= sharers.clamp(min=1)[..., None]
         return delta * float(self.setting("delta_normalizer"))
 
-    def loss(self, delta: Tensor, grid: Grid, given: Pass) -> Tensor:
-        """The pull of an IoU loss does not weaken as boxes improve, so their 1 - IoU is reported instead."""
-        if self._kind == "mse" and not self._gaussian:
-            return super().loss(delta, grid, given)
-        field = self.head.objectness_field
-        rows = delta[..., :field].any(-1).nonzero(as_tuple=True)
-        overlap = iou(grid.boxes[rows][:, None], given.truth[rows[0], :, :4]).amax(1)
-        return delta[..., field:].square().sum() + (1 - overlap).sum()
-
     def _multiplier(self, matches: Matches) -> Tensor:
-        return self._multipliers.to(matches.truth.device)[matches.truth[:, 4].long()]
+        return _constant(matches.truth.device, *self._multipliers)[matches.truth[:, 4].long()]
 
     def _teach_classes(self, delta: Tensor, classes: Tensor, matches: Matches, slots: Tensor, overlaps: Tensor) -> None:
         """A row's first truth sets every class; a later one only its own. Matches by overlap come first."""
@@ -124,13 +123,13 @@ class YoloRule(HeadRule):
             if self._balanced:
                 whole = whole * torch.where(one_hot > 0, multiplier[:, None] * self.setting("cls_normalizer"), 1)
         first = firsts(slots)
-        delta[matches.where(first).rows] = whole[first]
+        delta[matches.only(first).targets] = whole
         if self._smooth:
             early = slice(len(overlaps))
             delta[(*(part[early] for part in matches.rows), class_id[early])] = multiplier[early] * (
                 overlaps**2 - own[early]
             )
-        delta[(*matches.where(~first).rows, class_id[~first])] = (multiplier * (1 - smoothing / 2 - own))[~first]
+        delta[(*matches.only(~first).targets, class_id)] = multiplier * (1 - smoothing / 2 - own)
 
     def _box_deltas(self, grid: Grid, matches: Matches) -> Tensor:
         truth, values = matches.truth[:, :4], grid.values[matches.rows][:, : self.head.objectness_field]
@@ -158,3 +157,9 @@ class YoloRule(HeadRule):
             widen = self.setting("uc_normalizer") * scale * (error**2 / sigma**3 - 1 / (sigma + 0.3))
             pull = torch.stack([pull, widen], 2).flatten(1)
         return pull.nan_to_num(0, 0, 0).clamp(-limit, limit)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _constant(device: torch.device, *values: object) -> Tensor:
+    """Kept, since each copy to a GPU makes the host wait for it."""
+    return torch.tensor(values, device=device)
