@@ -73,11 +73,8 @@ class YoloRule(HeadRule):
         if self._kind == "mse" and not self._gaussian:
             return grid.source, delta, delta.square().sum()
         # The pull of an IoU loss does not weaken as boxes improve, so their 1 - IoU is reported instead.
-        return (
-            grid.source,
-            delta,
-            delta[..., field:].square().sum() + ((1 - overlap) * delta[..., :field].any(-1)).sum(),
-        )
+        misfit = (1 - overlap) * delta[..., :field].any(-1)
+        return grid.source, delta, delta[..., field:].square().sum() + misfit.sum()
 
     def _delta(self, grid: Grid, given: Pass, overlap: Tensor, nearest: Tensor) -> Tensor:
         field, weight = self.head.objectness_field, self.setting("obj_normalizer")
