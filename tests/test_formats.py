@@ -40,7 +40,8 @@ def test_cfg_variants_mean_the_same(tmp_path, way):
     clean = architecture(cfg)
     cfg.write_bytes((SAVED_AS | TYPED_AS)[way](cfg.read_text()))
     variant = type(clean)(cfg)
-    assert (variant.net, variant.layers) == (clean.net, clean.layers)
+    got, expected = ([(type(part), vars(part)) for part in (each.net, *each.layers)] for each in (variant, clean))
+    assert got == expected
 
 
 @pytest.mark.parametrize("way", SAVED_AS)

@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
 
     cfg, weights, _ = find_files(arguments.model or arguments.cfg, arguments.weights)
     model = options.load_model(arguments) if weights else seeded_model(cfg, Settings(**options.settings(arguments)))
-    batch, seconds, native = arguments.batch, arguments.seconds, arguments.engine == "native"
+    batch, seconds, native = arguments.batch, arguments.seconds, model.settings.engine == "native"
     x = np.random.default_rng(0).random((batch, model.channels, *model.size[::-1]), np.float32)
     flops = flops_by_layer(model.architecture.build(model.size).outputs)
 
