@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 
 from dusknet.engines.native import compiler, costs, resizer
+from dusknet.engines.native.derivatives import Derivative
 from dusknet.engines.native.engine import NativeEngine
+from dusknet.engines.native.gradient_planner import GradientPlanner
 from dusknet.engines.native.kernels.base import Layout
 from dusknet.engines.native.kernels.direct import Direct
 from dusknet.engines.native.kernels.resize import Resize
 from dusknet.engines.native.kernels.toom_cook import Scheme, most_outputs, transform
+from dusknet.engines.native.kernels.warp import Warp
 from dusknet.engines.native.planner import Planner
 from dusknet.engines.native.target import Target
 from dusknet.graph import ops
@@ -156,6 +159,18 @@ def test_kernels_call_nothing(name):
     graph = [ACTIVATIONS["gelu"](y).floor() ** 0.3, x.pad((3, 4), (1, 1), (2, 2))]
     for step in Planner(FOREIGN[name], threads=2).plan(for_inference(graph, {}))[0].steps:
         assert not re.search(r"^\s+(callq?|blr?)\s", foreign_assembly(step.kernel, name), re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+def test_training_kernels_call_nothing(name):
+    shapes = {"input": (BATCH, 64, 20, 20), "filters": (48, 64, 3, 3), "vector": (1, 48, 1, 1)}
+    x, filters, vector = (Tensor(ops.Input(key), shape=shape) for key, shape in shapes.items())
+    y = Tensor(ops.Conv(Window(3, 2, 1, 1), Window(3, 2, 1, 1)), x, filters, vector)
+    y = Tensor(ops.MaxPool(Window(2, 2), Window(2, 2)), Tensor(ops.BatchNorm(training=True), y, *[vector] * 4))
+    gradients = Derivative([y], 4).gradients([Tensor(ops.Input("seed"), shape=y.shape)], [x, filters, vector])
+    steps = GradientPlanner(FOREIGN[name], 2, 4).plan(list(gradients.values()))[0].steps
+    for kernel in (Warp(1), Warp(3), *(step.kernel for step in steps)):
+        assert not re.search(r"^\s+(callq?|blr?)\s", foreign_assembly(kernel, name), re.MULTILINE)
 
 
 @pytest.mark.parametrize(("name", "register"), [("AVX-512", "zmm"), ("AVX2", "ymm"), ("NEON", r"v\d+\.4s")])
