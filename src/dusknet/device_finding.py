@@ -9,20 +9,18 @@ from dusknet.engines.base import NotFiniteError
 from dusknet.engines.torch.engine import TorchEngine
 from dusknet.engines.torch.lowering import lower
 from dusknet.engines.torch.resizer import resize
-from dusknet.finding import Candidates
+from dusknet.finding import Candidates, Heads
 from dusknet.graph.ops import Input
 from dusknet.graph.tensor import Tensor, concat
 from dusknet.layers.base import Builder
 from dusknet.layers.decoder import check_boxes, decode_densely
-from dusknet.layers.head import Head
 from dusknet.vision.fit import Fit
 from dusknet.vision.pictures import Pixels
 
 
 class DeviceFinder:
-    def __init__(self, net: Builder, engine: TorchEngine) -> None:
-        heads = {index: layer for index, layer in enumerate(net.layers) if isinstance(layer, Head)}
-        self._engine, classes = engine, max(head.classes for head in heads.values())
+    def __init__(self, net: Builder, found: Heads, engine: TorchEngine) -> None:
+        self._engine, heads, classes = engine, found.layers, found.classes
         network, _ = engine.function([net.outputs[index] for index in heads])
         boxes, gates, scores = [], [], []
         for index, head in heads.items():

@@ -41,17 +41,17 @@ class Candidates(NamedTuple):
 
 class Heads:
     def __init__(self, net: Builder) -> None:
-        heads = {index: layer for index, layer in enumerate(net.layers) if isinstance(layer, Head)}
+        self.layers = heads = {index: layer for index, layer in enumerate(net.layers) if isinstance(layer, Head)}
         self.decoders = [Decoder(head, net.outputs[index].shape, net.input.shape) for index, head in heads.items()]
         self.nms_exponent = heads[max(heads)].nms_exponent if heads else None
-        self._classes = max((head.classes for head in heads.values()), default=0)
+        self.classes = max((head.classes for head in heads.values()), default=0)
 
     def rows(self, outputs: Sequence[Array], threshold: float, sample: int = 0) -> Rows:
         """Those that could score above the threshold, head after head."""
         parts = [decode(output[sample], threshold) for decode, output in zip(self.decoders, outputs, strict=True)]
         boxes, objectness, scores = zip(*parts, strict=True)
         widened = [
-            s if s.shape[1] == self._classes else np.pad(s, ((0, 0), (0, self._classes - s.shape[1]))) for s in scores
+            s if s.shape[1] == self.classes else np.pad(s, ((0, 0), (0, self.classes - s.shape[1]))) for s in scores
         ]
         return Rows(np.concatenate(boxes), np.concatenate(objectness), np.concatenate(widened))
 

@@ -29,6 +29,7 @@ from dusknet.vision.pictures import Picture, Pixels, read_picture, with_channels
 from dusknet.vision.sources import Sources
 
 if TYPE_CHECKING:
+    from dusknet.device_finding import DeviceFinder
     from dusknet.engines.torch.engine import TorchEngine
 
 EngineName = Literal["native", "torch"]
@@ -100,17 +101,21 @@ class Model:
             parameters, self.threads, with_int16(host()) if settings.precision == "fast" else host()
         )
         self._resize = Resizer(self._native)
-        engine = _engine(self._native, settings)
-        self.runner = Runner(net, engine)
+        self._engine = _engine(self._native, settings)
+        self.runner = Runner(net, self._engine)
         self._outputs = architecture.choose(None)
         self.heads = Heads(net)
-        self._find_on_device = None
-        if not isinstance(engine, NativeEngine) and self.heads.decoders and not net.states:
-            from dusknet.device_finding import DeviceFinder
-
-            self._find_on_device = DeviceFinder(net, engine)
-        else:
+        self._finds_on_device = settings.engine == "torch" and bool(self.heads.decoders) and not net.states
+        if not self._finds_on_device:
             self.runner.compiled(self._outputs)
+
+    @functools.cached_property
+    def _device_finder(self) -> "DeviceFinder":
+        """It has its own copy of the weights, which `forward` has no use for."""
+        from dusknet.device_finding import DeviceFinder
+
+        assert not isinstance(self._engine, NativeEngine)
+        return DeviceFinder(self._net, self.heads, self._engine)
 
     def __repr__(self) -> str:
         size = f"{self.size[0]}x{self.size[1]}"
@@ -182,7 +187,7 @@ class Model:
         # A picture to each thread beats every thread on each picture, unless order matters to the network.
         side_by_side = self.settings.engine == "native" and not self._net.states
         start_thread = self._native.work_alone if side_by_side else None
-        batch = _DEVICE_BATCH if self._find_on_device and not tile else 1
+        batch = _DEVICE_BATCH if self._finds_on_device and not tile else 1
         return Streamer(read, detect, self.threads, start_thread, batch).frames(sources, on_error)
 
     def classify(
@@ -250,8 +255,8 @@ class Model:
 
     def _candidates(self, pictures: Sequence[Pixels], threshold: float) -> list[Candidates]:
         fits = list(map(self.fit, pictures))
-        if self._find_on_device:
-            return self._find_on_device([with_channels(pixels, self.channels) for pixels in pictures], fits, threshold)
+        if self._finds_on_device:
+            return self._device_finder([with_channels(pixels, self.channels) for pixels in pictures], fits, threshold)
         return [self.heads.candidates(self.run(p, fit), fit, threshold) for p, fit in zip(pictures, fits, strict=True)]
 
 

@@ -55,11 +55,7 @@ def run(arguments: Namespace) -> int:
     chosen = {key: value for key, value in vars(arguments).items() if key in Options._fields}
     training = Training(arguments.data, arguments.cfg, Options(**chosen))
     task, backup = training.task, training.backup
-    if not training.team.leads:
-        return follow(training)
-    for note in training.notes:
-        say(note)
-    if nothing_left(training, "--clear"):
+    if not begin(training, "--clear"):
         return 0
     say(
         f"Training {backup.stem} on {where(training)}: {counted(task.epoch, 'sample')}, "
@@ -81,27 +77,25 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def follow(training: "Training") -> int:
-    """For a rank that a launcher has started beside the leader."""
-    with stopped_by_signals(training):
+def begin(training: "Training", clear_flag: str) -> bool:
+    """Whether the caller has a run to show. If not, this process has done its part."""
+    done, wanted = training.standing.iteration, training.iterations
+    if training.team.leads:
+        for note in training.notes:
+            say(note)
+        if done < wanted:
+            return True
+        say(f"Nothing is left to train: these weights have had {done} iterations, and max_batches is {wanted}.")
+        say(f"Raise it, or start from them at iteration 0 with {clear_flag}.")
+    with stopped_by_signals(training):  # a follower trains in silence; an idle leader tells the others so
         for _ in training:
             pass
-    return 0
+    return False
 
 
 def where(training: "Training") -> str:
     others = f" and {counted(training.team.size - 1, 'other device')}" * (training.team.size > 1)
     return f"{training.device}{others} ({training.method})"
-
-
-def nothing_left(training: "Training", flag: str) -> bool:
-    """Says so if there is not."""
-    done, wanted = training.standing.iteration, training.iterations
-    if done >= wanted:
-        say(f"Nothing is left to train: these weights have had {done} iterations, and max_batches is {wanted}.")
-        say(f"Raise it, or start from them at iteration 0 with {flag}.")
-        list(training)  # other ranks wait to hear it
-    return done >= wanted
 
 
 @contextmanager

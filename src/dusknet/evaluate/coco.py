@@ -18,9 +18,8 @@ with needing("eval"):
 
 from dusknet.data.datasets import Boxed
 from dusknet.evaluate.detector import RESULTS_LOWEST_SCORE, RESULTS_NMS, Track
-from dusknet.graph.ops import Array
 from dusknet.model import Model
-from dusknet.vision.boxes import corners
+from dusknet.vision.boxes import corner_and_size, corners
 from dusknet.vision.pictures import picture_size
 
 METRICS = (
@@ -37,7 +36,7 @@ def from_labels(samples: Sequence[Boxed], classes: int, exif: bool = True) -> An
         {"image_id": number, "category_id": int(class_id), "bbox": box}
         for number, (path, labels) in enumerate(samples)
         for class_id, box in zip(
-            labels[:, 0], _xywh(corners(labels[:, 1:]) * (picture_size(path, exif) * 2)), strict=True
+            labels[:, 0], corner_and_size(corners(labels[:, 1:]) * (picture_size(path, exif) * 2)).tolist(), strict=True
         )
     ]
     return {
@@ -118,7 +117,3 @@ def _indexed(truth: Annotations, objects: list[dict[str, Any]]) -> Any:
     index.dataset = {**truth, "annotations": whole}
     index.createIndex()
     return index
-
-
-def _xywh(xyxy: Array) -> list[list[float]]:
-    return list(np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]]).tolist())

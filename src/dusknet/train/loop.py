@@ -130,6 +130,12 @@ class Training:
             return
         leads = self.team.leads
         metrics = Metrics(self.backup.metrics, self.task.metric, self.standing.iteration) if leads else None
+
+        def record(progress: Progress, stopping: bool) -> None:
+            if metrics:
+                metrics.append(progress)
+                self._save(metrics, stopping)
+
         start = time.perf_counter()
         for iteration, batches in zip(remaining, self._loaded(remaining), strict=True):
             if leads and iteration == remaining[0] and isinstance(self.task, PictureTask):
@@ -148,14 +154,10 @@ class Training:
             try:
                 progress = progress._replace(score=self._validate())
             except Exception:
-                if metrics:
-                    metrics.append(progress)
-                    self._save(metrics, stopping=True)  # a failure to score must not cost the training
+                record(progress, stopping=True)  # a failure to score must not cost the training
                 raise
             stopping |= self._stopping and self.team.size == 1  # a team hears of it in the next iteration
-            if metrics:
-                metrics.append(progress)
-                self._save(metrics, stopping)
+            record(progress, stopping)
             yield progress
             if stopping:
                 return

@@ -72,7 +72,7 @@ class Stepper:
     def __call__(
         self, batches: Sequence[Batch], iteration: int, seed: int, rate: float, team: Team, stopping: bool
     ) -> tuple[float, bool]:
-        """The mean loss, and whether any rank is `stopping`. If it fails, the network is as it was."""
+        """The mean loss, and whether any rank is `stopping`. If a rank is lost, the network is as it was."""
         use_threads(self._torch_threads)
         statistics = list(self._network.buffers())
         before = torch.cat([torch.empty(0, device=self._device), *statistics])

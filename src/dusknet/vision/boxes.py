@@ -14,6 +14,11 @@ def corners(boxes: Array) -> Array:
     return np.concatenate([boxes[..., :2] - half, boxes[..., :2] + half], -1)
 
 
+def corner_and_size(xyxy: Array) -> Array:
+    """Left, top, width and height, as COCO has boxes."""
+    return np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
+
+
 @np.errstate(over="ignore", invalid="ignore")  # early in training, boxes can be enormous
 def overlap(a: Array, b: Array, exponent: float | None = None) -> Array:
     """The IoU of each of `a` with each of `b`, less the distance-IoU penalty to the power `exponent`, if any."""

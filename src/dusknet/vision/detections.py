@@ -7,7 +7,7 @@ import numpy as np
 from dusknet.errors import DusknetError
 from dusknet.formats.files import PathLike
 from dusknet.graph.ops import Array
-from dusknet.vision.boxes import corners
+from dusknet.vision.boxes import corner_and_size, corners
 from dusknet.vision.fit import Size
 from dusknet.vision.pictures import Picture, read_picture, to_pillow
 
@@ -51,7 +51,7 @@ class Detections:
     @property
     def xywh(self) -> Array:
         """Left, top, width and height, as COCO has boxes."""
-        return np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]])
+        return corner_and_size(self.xyxy)
 
     @property
     def labels(self) -> list[str]:

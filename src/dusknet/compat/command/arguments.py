@@ -1,5 +1,6 @@
 """Darknet's flags: one dash, anywhere on the line, with the value as the next word."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from dusknet.compat.devices import gpu_or_cpu
 from dusknet.errors import DusknetError, suggestion
 
 if TYPE_CHECKING:
+    from dusknet.data.datasets import DataFile
     from dusknet.model import Model
 
 SWITCHES = {
@@ -29,6 +31,7 @@ class Arguments:
     def __init__(self, words: Sequence[str]) -> None:
         self.positional: list[str] = []
         self._flags: dict[str, Any] = {}
+        self.data_file = functools.cache(_data_file)
         remaining = (cleaned for word in words if (cleaned := re.sub(r"[\t\r\n]", "", word)))
         for word in remaining:
             flag = word[1:]
@@ -57,7 +60,7 @@ class Arguments:
         return self._flags.get(flag, default)
 
     def devices(self) -> list[str]:
-        """None unless a flag asks for some."""
+        """Empty unless a flag asks for some."""
         gpus = self.get("gpus", str(self.get("i", "")))
         if self["nogpu"]:
             return ["cpu"]
@@ -68,10 +71,15 @@ class Arguments:
 
     def model(self, data: str | None, cfg: str, weights: str) -> "Model":
         from dusknet.compat.hierarchy import check_tree_threshold
-        from dusknet.data.datasets import DataFile
         from dusknet.model import load
 
-        names, device = DataFile(Path(data)).names_file if data else None, [*self.devices(), "cpu"][0]
+        names, device = self.data_file(data).names_file if data else None, [*self.devices(), "cpu"][0]
         model = load(Path(cfg), weights, names, letterbox=self["letter_box"], device=device)
         check_tree_threshold(model, self.get("hier", 0.5))
         return model
+
+
+def _data_file(name: str) -> "DataFile":
+    from dusknet.data.datasets import DataFile
+
+    return DataFile(Path(name))

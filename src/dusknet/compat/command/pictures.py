@@ -12,7 +12,7 @@ from dusknet.cli.problems import Problems
 from dusknet.cli.terminal import complain, printable
 from dusknet.compat.command import lines
 from dusknet.compat.command.arguments import Arguments
-from dusknet.data.datasets import DataFile, label_paths
+from dusknet.data.datasets import label_paths
 from dusknet.errors import DusknetError, naming
 from dusknet.layers.architecture import Architecture
 from dusknet.model import Model
@@ -58,7 +58,7 @@ def detect(arguments: Arguments, cfg: str, weights: str, image: str = "") -> int
 
 def predict(arguments: Arguments, data: str, cfg: str, weights: str, image: str = "") -> int:
     model, problems = arguments.model(data, cfg, weights), Problems()
-    top = arguments["t"] or DataFile(Path(data)).count("top") or 1
+    top = arguments["t"] or arguments.data_file(data).count("top") or 1
     for _, name, pixels in _pictures(model, image, problems):
         print(*model.size)
         start = time.perf_counter()

@@ -29,7 +29,7 @@ def _validation_key(files: DataFile) -> str:
 
 
 def mean_average_precision(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
-    model, files, start = arguments.model(data, cfg, weights), DataFile(Path(data)), time.monotonic()
+    model, files, start = arguments.model(data, cfg, weights), arguments.data_file(data), time.monotonic()
     iou, threshold, points = arguments.get("iou_thresh", 0.5), arguments.get("thresh", 0.25), arguments.get("points", 0)
     if points < 0 or points == 1:
         raise DusknetError("-points takes 0, 11 or 101")
@@ -54,7 +54,7 @@ def mean_average_precision(arguments: Arguments, data: str, cfg: str, weights: s
 
 
 def valid(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
-    model, files = arguments.model(data, cfg, weights), DataFile(Path(data))
+    model, files = arguments.model(data, cfg, weights), arguments.data_file(data)
     folder = locate(files.options["results"]) if "results" in files.options else Path("results")
     kind, pictures = (
         files.options["eval"].text if "eval" in files.options else "voc",
@@ -113,7 +113,7 @@ def _write_voc(model: Model, pictures: list[Path], folder: Path, prefix: str) ->
 
 
 def recall(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
-    model, files = arguments.model(data, cfg, weights), DataFile(Path(data))
+    model, files = arguments.model(data, cfg, weights), arguments.data_file(data)
     proposals, best = 0, np.zeros(0)
     for index, (path, labels) in enumerate(files.boxed(_validation_key(files), len(model.names))):
         pixels = model.read(path)
@@ -129,7 +129,7 @@ def recall(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
 
 
 def valid_classifier(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
-    model, files = arguments.model(data, cfg, weights), DataFile(Path(data))
+    model, files = arguments.model(data, cfg, weights), arguments.data_file(data)
     scores = ClassifierScores(model.names, files.count("top") or 1)
     for index, (path, class_id) in enumerate(files.classed(_validation_key(files), model.names)):
         scores.add(model.probabilities(path), class_id)

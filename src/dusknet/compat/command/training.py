@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from dusknet.cli.terminal import say
-from dusknet.cli.train import follow, nothing_left, stopped_by_signals, where
+from dusknet.cli.train import begin, stopped_by_signals, where
 from dusknet.compat.command.arguments import Arguments
 from dusknet.errors import DusknetError
 from dusknet.train.loop import Training
@@ -77,11 +77,7 @@ def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, 
         raise DusknetError(
             f"{error.path} is from an earlier run; go on from its _last.weights, or give -overwrite"
         ) from None
-    if not training.team.leads:
-        return follow(training)
-    for note in training.notes:
-        say(note)
-    if nothing_left(training, "-clear"):
+    if not begin(training, "-clear"):
         return 0
     print(f"Training on {where(training)}", file=sys.stderr)
     if arguments["show_imgs"]:

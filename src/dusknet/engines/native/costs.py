@@ -85,8 +85,8 @@ def schemes(window: Window, length: int) -> list[Scheme]:
 def _winograds(
     source: Layout, result: Layout, rows: Scheme, columns: Scheme, target: Target, threads: int
 ) -> Iterator[Winograd]:
-    count = Tiling(result, rows, columns).count
-    points = rows.products * columns.products
+    tiling = Tiling(result, rows, columns)
+    count, points = tiling.count, tiling.points
     whole = Winograd(Output(result), source, rows, columns, Tile(1, 1), count, 1, stored=False)
     tile = _best_tile(whole.work if count <= 100 else ((1, 60),), result.vectors, target)
     width, room = tile.vectors * result.lanes, target.cache // points

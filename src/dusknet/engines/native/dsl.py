@@ -412,7 +412,7 @@ def loop(first: Index, second: Index | None = None, step: int = 1) -> Iterator[I
     code().position_at_end(after)
 
 
-def pieces(start: Index, count: int, size: int) -> Iterator[tuple[Int, int]]:
+def pieces(count: int, size: int) -> Iterator[tuple[Int, int]]:
     """Loops over as few pieces of at most `size` as cover `count`, and gives each one's start and length.
 
     The lengths differ by one at most, so the body is generated at most twice.
@@ -421,7 +421,7 @@ def pieces(start: Index, count: int, size: int) -> Iterator[tuple[Int, int]]:
     short, longer = divmod(count, number)
     for first, repeats, length in ((0, longer, short + 1), (longer * (short + 1), number - longer, short)):
         for offset in loop(first, first + repeats * length, length):
-            yield offset + start, length
+            yield offset, length
 
 
 def loops(*counts: int) -> Iterator[tuple[Int, ...]]:

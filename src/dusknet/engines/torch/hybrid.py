@@ -65,9 +65,6 @@ class _NativeStretch:
         outputs: Sequence[torch.Tensor] = _NativeOp.apply(self, learner, *tensors)  # type: ignore[no-untyped-call]
         return outputs
 
-    def as_stored(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.permute(0, 2, 3, 1) if name in self.filters else tensor
-
 
 def _as_map(x: Tensor) -> Tensor:
     is_vector = isinstance(x.op, ops.Input) and len(x.shape) == 1
@@ -78,12 +75,13 @@ class _NativeOp(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, stretch: _NativeStretch, learner: Learner, *tensors: torch.Tensor) -> Any:
         named = dict(zip(stretch.names, tensors, strict=True))
-        done = learner({name: _array(stretch.as_stored(name, tensor)) for name, tensor in named.items()})
+        arrays = {name: _array(t.permute(0, 2, 3, 1) if name in stretch.filters else t) for name, t in named.items()}
+        done = learner(arrays)
         for name, value in done.statistics:
             running = named[name].numpy()
             running += NORM_MOMENTUM * (value.ravel() - running)
         context.stretch, context.finish = stretch, done.backward
-        context.shapes = [stretch.as_stored(name, tensor).shape for name, tensor in named.items()]
+        context.shapes = {name: array.shape for name, array in arrays.items()}
         outputs = tuple(map(torch.from_numpy, done.outputs))
         context.mark_non_differentiable(*(y for y, watched in zip(outputs, stretch.watched, strict=True) if watched))
         return outputs
@@ -91,12 +89,11 @@ class _NativeOp(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, *seeds: torch.Tensor) -> Any:
-        found, gradients = context.finish(list(map(_array, seeds))), []
-        for name, shape in zip(context.stretch.names, context.shapes, strict=True):
-            gradient = torch.from_numpy(found[name].reshape(shape)) if name in found else None
-            is_filter = gradient is not None and name in context.stretch.filters
-            gradients.append(gradient.permute(0, 3, 1, 2) if gradient is not None and is_filter else gradient)
-        return None, None, *gradients
+        gradients: dict[str, torch.Tensor] = {}
+        for name, array in context.finish(list(map(_array, seeds))).items():
+            gradient = torch.from_numpy(array.reshape(context.shapes[name]))
+            gradients[name] = gradient.permute(0, 3, 1, 2) if name in context.stretch.filters else gradient
+        return None, None, *map(gradients.get, context.stretch.names)
 
 
 def _array(tensor: torch.Tensor) -> ops.Array:

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from dusknet.engines.native.dsl import Int, Ptr, Vec, gathered, loop, loops
 from dusknet.engines.native.kernels.base import Call, Kernel, Part, divide, grid, task_count
 from dusknet.engines.native.kernels.product import Blocks
@@ -31,7 +29,7 @@ class Packing(NamedTuple):
         """Each filter times its gain. It goes a block at a time, which needs no second copy of the whole."""
         blocks, shape = self.blocks, [weight.shape[axis] for axis in self.order]
         for block, place in enumerate(room.reshape(blocks.number, self.depth, blocks.width)):
-            chosen = blocks.start(block) + np.arange(blocks.width)
+            chosen = blocks.filters(block)
             filters = weight.take(chosen, 0, mode="clip")
             filters *= gain.take(chosen, 0, mode="clip")
             place[: weight[0].size].reshape(*shape, -1)[...] = filters.transpose(*self.order, FILTER)

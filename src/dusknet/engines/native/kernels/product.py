@@ -88,9 +88,13 @@ class Blocks(NamedTuple):
     def start(self, block: Position) -> Position:
         return at_most(block * self.width, self.layout.padded - self.width)
 
+    def filters(self, block: int) -> Array:
+        """Their numbers. Those of a vector's spare lanes lie past the last filter."""
+        return self.start(block) + np.arange(self.width)
+
     def split(self, array: Array) -> Array:
         """From [filter, ...] to [block, ..., filter of the block]."""
         if len(array) % self.width or len(array) < self.layout.padded:
-            filters = [self.start(block) + np.arange(self.width) for block in range(self.number)]
+            filters = [self.filters(block) for block in range(self.number)]
             array = array.take(np.ravel(filters), 0, mode="clip")
         return np.moveaxis(array.reshape(self.number, self.width, *array.shape[1:]), 1, -1)

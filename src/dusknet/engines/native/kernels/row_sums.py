@@ -27,7 +27,7 @@ class RowMoments(RowKernel):
         writer, lanes, width = Writer(self.output, call), self.first.lanes, self.first.width
         for line in loop(call.first, call.last):
             # Several vectors at once, or each sum would wait for itself.
-            for vector, count in pieces(0, self.first.vectors, 4):
+            for vector, count in pieces(self.first.vectors, 4):
                 channels = [(vector + i) * lanes for i in range(count)]
                 sums = [(Var(Vec.of(0, lanes)), Var(Vec.of(0, lanes))) for _ in channels]
                 for pixel in loop(line * width, (line + 1) * width):
@@ -63,7 +63,7 @@ class DepthwiseTaps(RowKernel):
             sample, y = self.gradient.locate(line)
             gradients = gradient + line * (self.gradient.width * self.gradient.stride)
             for channel in loop(call.first_channel, call.last_channel, lanes):
-                for first, count in pieces(0, self.rows.size, max(1, (target().registers - 4) // size)):
+                for first, count in pieces(self.rows.size, max(1, (target().registers - 4) // size)):
                     top = y * self.rows.stride - self.rows.before
                     rows = [top + (first + i) * self.rows.dilation for i in range(count)]
                     lines = [source + self.source.offset(sample, row.nearest_in(self.source.height), 0) for row in rows]

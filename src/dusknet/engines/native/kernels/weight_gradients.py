@@ -21,7 +21,7 @@ _RUN = 64
 
 @dataclass(frozen=True)
 class DirectGradient(Kernel):
-    """The source already has its padding. Parts give a range of lines, their share, and a first strip."""
+    """The source already has its padding. Parts give a range of lines, their share, and a slice."""
 
     result: Layout
     source: Layout
@@ -50,8 +50,8 @@ class DirectGradient(Kernel):
         step = ceil_div(_RUN, self.gradient.width)
         for top in loop(first, last, step):
             lines = top, (top + step).minimum(last)
-            for vector, vectors in pieces(0, self.gradient.vectors, self.tile.vectors):
-                for weight, rows in pieces(0, self._weights, self.tile.rows):
+            for vector, vectors in pieces(self.gradient.vectors, self.tile.vectors):
+                for weight, rows in pieces(self._weights, self.tile.rows):
                     with when((weight * self.slices // self._weights).compare("==", piece)):
                         channel = vector * self.gradient.lanes
                         sums = self._sum(Tile(rows, vectors), source, gradient + channel, weight, *lines)
@@ -175,7 +175,7 @@ class WinogradGradient(Kernel):
     def _multiply(self, inputs: Ptr, gradients: Ptr, products: Ptr, count: Int) -> None:
         input_stride, gradient_stride, product_stride = self._strides
         for point in loop(self.tiling.points):
-            for channel, rows in pieces(0, self.chunk, self.tile.rows):
+            for channel, rows in pieces(self.chunk, self.tile.rows):
                 sums = Sums(rows, [Vec.of(0, self.gradient.lanes)] * self.tile.vectors)
                 for tile in loop(count):
                     first = inputs + (point * input_stride + channel) + tile * self.chunk

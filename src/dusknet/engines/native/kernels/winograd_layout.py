@@ -79,7 +79,7 @@ class WinogradLayout(Kernel):
 
     @functools.cached_property
     def points(self) -> int:
-        return self.rows.products * self.columns.products
+        return self.tiling.points
 
     @functools.cached_property
     def chunks(self) -> int:
