@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+import torch
 
 from dusknet.engines.native import program
 from dusknet.engines.native.gradient_planner import GradientPlanner
@@ -14,7 +15,7 @@ from dusknet.graph.tensor import ancestry
 import emulation
 from graphs import TARGETS
 from runs import write_data
-from support import assert_close, meaning
+from support import assert_close, meaning, needs_gpu
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -62,3 +63,15 @@ def check(target, tmp_path, monkeypatch):
 def data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return write_data()
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def without_tf32():
+    """A Network follows PyTorch's own settings, by which a GPU rounds what it convolves to ten bits."""
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import dusknet
 from dusknet.errors import DusknetWarning
@@ -24,6 +25,7 @@ SHARED = ROOT.parent / "shared"
 CASES = json.loads((REFERENCE / "index.json").read_text())
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the models and pictures in ../shared")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 class Case:

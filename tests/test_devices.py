@@ -19,13 +19,9 @@ from dusknet.train.step import Method
 from dusknet.vision.fit import Fit
 
 from runs import BODY, RECIPE, YOLO, cfg_for, files_of, training
-from support import CASES, Case, assert_close, noise, photo, write_cfg, write_detector
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+from support import CASES, Case, assert_close, needs_gpu, noise, photo, write_cfg, write_detector
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_resize_is_the_native_one(tmp_path, device):
     rng, native = random.Random(0), dusknet.load(*write_detector(tmp_path))._resize
     for _ in range(12):
@@ -40,7 +36,6 @@ def assert_same_boxes(got, expected):
     assert_close(got.relative, expected.relative)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", [name for name in CASES if any(key.startswith("boxes") for key in Case(name).arrays)])
 def test_every_head_decodes_on_the_device(name, device):
     case = Case(name)
@@ -51,7 +46,6 @@ def test_every_head_decodes_on_the_device(name, device):
         assert_same_boxes(*by_place)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_stream_batches_keep_the_order_around_bad_pictures(tmp_path, device):
     model = dusknet.load(*write_detector(tmp_path), engine="torch", device=device, letterbox=True)
     pictures, events = [photo(40 + seed, 70 - seed, seed) for seed in range(35)], []
@@ -63,7 +57,6 @@ def test_stream_batches_keep_the_order_around_bad_pictures(tmp_path, device):
     assert sum(map(len, events))
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_half_precision_is_close(tmp_path, device):
     model, x = dusknet.load(*write_detector(tmp_path)), noise(2, 3, 48, 64)
     engine = TorchEngine(model.parameters, device, None, fast=True)

@@ -32,11 +32,15 @@ UNRECORDED = [
 ]
 
 
-def assert_true_gradients(network, x):
+def assert_true_gradients(network, x, device):
     """Along a random direction for each array, autograd must match a central difference in float64."""
-    network, random = network.double(), torch.Generator().manual_seed(0)
-    x = torch.tensor(x, dtype=torch.float64, requires_grad=True)
-    top = torch.randn(network(x, [-1])[0].shape, generator=random, dtype=torch.float64)
+    network, random = network.to(device, torch.float64), torch.Generator().manual_seed(0)
+    x = torch.tensor(x, dtype=torch.float64, device=device, requires_grad=True)
+
+    def drawn_like(array):
+        return torch.randn(array.shape, generator=random, dtype=torch.float64).to(device)
+
+    top = drawn_like(network(x, [-1])[0])
 
     def loss():
         return (network(x, [-1])[0] * top).sum()
@@ -46,29 +50,29 @@ def assert_true_gradients(network, x):
     assert gradients[0].abs().max() > 0
     with torch.no_grad():
         for (name, array), gradient in zip(arrays.items(), gradients, strict=True):
-            step, start = 1e-7 * torch.randn(array.shape, generator=random, dtype=torch.float64), array.clone()
+            step, start = 1e-7 * drawn_like(array), array.clone()
             ends = [(array.copy_(start + sign * step), loss().item())[1] for sign in (1, -1, 0)]
             assert (gradient * step).sum().item() == pytest.approx((ends[0] - ends[1]) / 2, rel=1e-5, abs=1e-12), name
 
 
 @pytest.mark.parametrize("name", sorted({*WITHHELD, *(n for n in CASES if n.startswith(("norm", "recur", "short")))}))
-def test_finite_differences_on_recorded_networks(name):
+def test_finite_differences_on_recorded_networks(name, device):
     case = Case(name)
-    assert_true_gradients(Network.load(case.cfg, case.weights), case.input)
+    assert_true_gradients(Network.load(case.cfg, case.weights), case.input, device)
 
 
 @pytest.mark.parametrize("body", UNRECORDED)
-def test_finite_differences(body, tmp_path):
-    assert_true_gradients(Network.load(*write_model(tmp_path, body)), noise(2, 3, 7, 9))
+def test_finite_differences(body, tmp_path, device):
+    assert_true_gradients(Network.load(*write_model(tmp_path, body)), noise(2, 3, 7, 9), device)
 
 
 @pytest.mark.parametrize(
     "pool", ["size=2 stride=2", "size=3 stride=3 padding=1", "maxpool_depth=1", "maxpool_depth=1 out_channels=2"]
 )
-def test_the_first_of_equal_maxima_takes_the_whole_gradient(tmp_path, pool):
+def test_the_first_of_equal_maxima_takes_the_whole_gradient(tmp_path, pool, device):
     side = 1 if "depth" in pool else 2
-    x = torch.ones(1, 1 if side == 2 else 4, side, side, requires_grad=True)
-    (y,) = Network.load(write_cfg(tmp_path, f"[maxpool] {pool}", side, side, x.shape[1]))(x)
+    x = torch.ones(1, 1 if side == 2 else 4, side, side, device=device, requires_grad=True)
+    (y,) = Network.load(write_cfg(tmp_path, f"[maxpool] {pool}", side, side, x.shape[1])).to(device)(x)
     y.sum().backward()
     assert x.grad.flatten().tolist() == [1] * y.numel() + [0] * (4 - y.numel())
 
@@ -93,10 +97,10 @@ def test_deconvolution_is_the_transposed_convolution(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["Adam", "SGD", "LBFGS"])
-def test_any_optimiser_trains_it_and_the_native_engine_reads_the_result(tmp_path, name):
+def test_any_optimiser_trains_it_and_the_native_engine_reads_the_result(tmp_path, name, device, without_tf32):
     torch.manual_seed(0)
-    cfg, x = write_cfg(tmp_path, CORE), torch.from_numpy(noise(4, 3, 7, 9))
-    network, losses = Network.load(cfg), []
+    cfg, x = write_cfg(tmp_path, CORE), torch.tensor(noise(4, 3, 7, 9), device=device)
+    network, losses = Network.load(cfg).to(device), []
     before, optimiser = network.arrays(), getattr(torch.optim, name)(network.parameters(), lr=0.05)
 
     def closure():
@@ -113,7 +117,7 @@ def test_any_optimiser_trains_it_and_the_native_engine_reads_the_result(tmp_path
     for size in [(9, 7), (16, 11)]:
         x = noise(3, 3, *size[::-1])
         native = dusknet.load(cfg, tmp_path / "trained.weights", size=size).forward(x)[0]
-        assert_close(network.eval()(torch.from_numpy(x))[0].detach(), native)
+        assert_close(network.eval()(torch.tensor(x, device=device))[0].detach().cpu(), native)
 
 
 def test_names_and_running_statistics(tmp_path):

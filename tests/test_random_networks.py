@@ -122,6 +122,11 @@ def test_engines_agree(seed, tmp_path):
             "Network": Network.load(cfg, weights).eval()(torch.from_numpy(x), layers),
             "onnx": onnxruntime.InferenceSession(tmp_path / "net.onnx").run(None, {"input": x}),
         }
+        if torch.cuda.is_available():
+            gpu = dusknet.load(cfg, weights, device="cuda")
+            for run in range(3):  # the last ones are replays
+                gpu.reset()
+                results[f"GPU, run {run}"] = gpu.forward(x, layers)
     for engine, outputs in results.items():
         for index, got, wanted in zip(layers, outputs, expected, strict=True):
             assert_close(got, wanted, what=f"{engine}, layer {index}")

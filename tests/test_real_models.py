@@ -22,10 +22,11 @@ QUICK = {"alexnet", "enet-coco", "gru", "resnet50", "yolov2-tiny", "yolov3-tiny-
 
 
 @pytest.mark.parametrize("name", ["yolov4-tiny", "yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yoloface-500k-v2"])
-def test_boxes_are_the_c_programs(name):
+def test_boxes_are_the_c_programs(name, device):
     expected = json.loads((COCO / "expected" / f"{name}.json").read_text())["boxes"]
     matched = wanted = found = 0
-    for source, _, detections, _ in real_model(name).stream(COCO / "images" / file for file in expected):
+    model = real_model(name, device=device)
+    for source, _, detections, _ in model.stream(COCO / "images" / file for file in expected):
         got = np.column_stack([detections.class_id, detections.confidence, detections.relative])
         rows = np.reshape(expected[source.name], (-1, 1, 6))
         matched += (np.abs(rows - got).max(2) <= 2e-3).any(1).sum()

@@ -15,7 +15,7 @@ from dusknet.nn import Network
 from dusknet.vision.boxes import suppress
 from dusknet.vision.fit import Fit
 
-from support import CASES, Case, architecture, assert_close, meaning
+from support import CASES, Case, architecture, assert_close, meaning, needs_gpu
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*some_unknown_key")
 every_case = pytest.mark.parametrize("name", CASES)
@@ -45,7 +45,7 @@ def test_forward(name, engine):
 
 
 @every_case
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_gpu
 def test_forward_on_gpu(name):
     case = Case(name)
     case.check(dusknet.load(case.cfg, case.weights, engine="torch", device="cuda").forward(case.input, case.layers))
@@ -66,13 +66,11 @@ def test_onnx(name, tmp_path):
 
 
 @cases_with("train")
-@pytest.mark.parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])
-def test_input_gradient(name, device):
+def test_input_gradient(name, device, without_tf32):
     case = Case(name)
     x = torch.tensor(case.input, device=device, requires_grad=True)
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        (y,) = Network.load(case.cfg, case.weights).to(device)(x, [-1])
-        y.backward(torch.tensor(case.arrays["top_grad"], device=device).view_as(y))
+    (y,) = Network.load(case.cfg, case.weights).to(device)(x, [-1])
+    y.backward(torch.tensor(case.arrays["top_grad"], device=device).view_as(y))
     tolerance = case.settings["train_tol"]
     assert_close(y.detach().cpu().reshape(case.arrays["train_out"].shape), case.arrays["train_out"], tolerance)
     assert_close(x.grad.cpu(), case.arrays["input_grad"], tolerance)

@@ -28,16 +28,16 @@ def as_boxes(cells):
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name.startswith("losses/")])
-def test_head_delta(name):
+def test_head_delta(name, device, without_tf32):
     case = Case(name)
-    network, x, truth = Network.load(case.cfg, case.weights), torch.from_numpy(case.input), case.arrays["truth"]
-    objective = Objective(network.architecture)
+    network, x = Network.load(case.cfg, case.weights).to(device), torch.tensor(case.input, device=device)
+    objective, truth = Objective(network.architecture), case.arrays["truth"]
     outputs = network(x, objective.layers)
-    truth = torch.from_numpy(as_boxes(truth) if "detection" in name else truth)
+    truth = torch.tensor(as_boxes(truth) if "detection" in name else truth, device=device)
     tensors, deltas, loss = objective(x, outputs, truth, network.seen)
     head_input = outputs[objective.layers.index(len(network.layers) - 2)]
     (delta,) = torch.autograd.grad(tensors[-1], head_input, deltas[-1])
-    assert_close(delta.reshape(case.arrays["head_delta"].shape), case.arrays["head_delta"])
+    assert_close(delta.cpu().reshape(case.arrays["head_delta"].shape), case.arrays["head_delta"])
     assert loss > 0
 
 
@@ -64,16 +64,16 @@ def test_yolo_targets_need_no_value_on_the_host(name):
 
 
 @pytest.mark.parametrize("name", [name for name, settings in CASES.items() if settings["after_weights"]])
-def test_two_updates(name, tmp_path):
+def test_two_updates(name, tmp_path, device, without_tf32):
     case = Case(name)
-    network = Network.load(case.cfg, case.weights)
+    network = Network.load(case.cfg, case.weights).to(device, memory_format=torch.channels_last)
     described, optimiser = network.architecture, Optimiser(network)
-    subdivisions, x = described.setting(None, "subdivisions"), torch.from_numpy(case.input)
+    subdivisions, x = described.setting(None, "subdivisions"), torch.tensor(case.input, device=device)
     for iteration in (1, 2):
         optimiser.prepare(iteration)
         for _ in range(subdivisions):
             (y,) = network(x, [-1])
-            y.backward(torch.from_numpy(case.arrays["top_grad"]).view_as(y) / (len(x) * subdivisions))
+            y.backward(torch.tensor(case.arrays["top_grad"], device=device).view_as(y) / (len(x) * subdivisions))
         optimiser.step(iteration, described.setting(None, "learning_rate"))
     network.save(tmp_path / "after.weights")
     before, got, expected = (
