@@ -97,6 +97,7 @@ def main():
     parser.add_argument("--cfg", type=Path, default=TEMPLATES["compact"], help="a detector")
     parser.add_argument("--device", default="cuda")
     arguments = parser.parse_args()
+    torch.backends.cudnn.benchmark = True
     device, architecture = arguments.device, Architecture(arguments.cfg)
     with tempfile.TemporaryDirectory() as name:
         folder, specs = Path(name), architecture.specs_at(None)

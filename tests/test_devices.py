@@ -1,6 +1,7 @@
 """The code for GPUs: on a CPU as far as that goes, and on a GPU if there is one."""
 
 import contextlib
+import itertools
 import random
 from pathlib import Path
 
@@ -18,8 +19,15 @@ from dusknet.train import step
 from dusknet.train.step import Method
 from dusknet.vision.fit import Fit
 
-from runs import BODY, RECIPE, YOLO, cfg_for, files_of, training
+from runs import BODY, CLASSIFIER, RECIPE, YOLO, cfg_for, files_of, training
 from support import CASES, Case, assert_close, needs_gpu, noise, photo, write_cfg, write_detector
+
+SMOOTH_CORE = """
+    [conv] filters=8 size=3 stride=2 pad=1 batch_normalize=1 activation=mish [lrn] size=3 alpha=0.01 kappa=2
+    [conv] filters=8 activation=logistic [sam] from=-2
+    [shortcut] from=0,1 weights_type=per_channel weights_normalization=softmax
+    [route] layers=-1,0 groups=2 group_id=1 [maxpool] stride=4 size=4
+"""
 
 
 def test_resize_is_the_native_one(tmp_path, device):
@@ -79,7 +87,8 @@ def test_replays_follow_their_inputs(tmp_path):
 def test_only_shapes_that_recur_are_recorded(monkeypatch):
     recorded = []
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
-    monkeypatch.setattr(replay, "_Recording", lambda function, inputs: recorded.append(len(inputs[0])) or function)
+    monkeypatch.setattr(replay, "_run_plainly", lambda function, inputs, _: function(*inputs))
+    monkeypatch.setattr(replay, "_Recording", lambda function, inputs, *_: recorded.append(len(inputs[0])) or function)
     double = replay.Replayed(lambda x: [2 * x], torch.device("cpu"))
     assert [double(torch.ones(size))[0].sum() for size in (8, 8, 3, 8, 8, 3)] == [16, 16, 6, 16, 16, 6]
     assert recorded == [8]
@@ -89,6 +98,42 @@ def test_only_shapes_that_recur_are_recorded(monkeypatch):
 @pytest.mark.parametrize("precision", ["exact", "fast"])
 def test_it_learns_on_a_gpu(data, precision):
     assert list(training(data, cfg_for(300), device="cuda", precision=precision))[-1].score > 0.9
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("head", "net"),
+    [
+        (f"{YOLO} iou_loss=ciou iou_thresh=0.2 random=1", "mosaic=1 resize_step=16 max_batches=125"),
+        (f"[empty] stopbackward=6 {YOLO}", "adam=1 learning_rate=0.001"),
+        (f"{YOLO} truth_thresh=0.7", ""),
+        ("[conv] filters=11 activation=linear [Gaussian_yolo] classes=2 anchors=16,16 iou_loss=giou", ""),
+        ("[conv] filters=7 activation=linear [region] classes=2 anchors=2,2 softmax=1", ""),
+        (f"{CLASSIFIER} [cost]", "cutmix=1"),
+    ],
+    ids=["resized", "thawed", "truth_thresh", "Gaussian_yolo", "region", "classifier"],
+)
+def test_a_gpu_follows_the_cpu_through_the_core_layers(data, without_tf32, head, net):
+    """From the third pass of each size on, the GPU replays a recording, where the head allows it."""
+    cfg = write_cfg(".", f"{SMOOTH_CORE} {head}", 64, 48, net=f"{net} learning_rate=0.0003 {RECIPE} max_batches=24")
+    runs = [training(data, cfg, device=device, backup=Path(device), engine="torch") for device in ("cpu", "cuda")]
+    start = runs[0].network.arrays()
+    expected, got = ([progress.loss for progress in itertools.islice(run, 24)] for run in runs)
+    assert got == pytest.approx(expected, rel=1e-3)
+    expected, got = (np.concatenate([(a - start[n]).ravel() for n, a in run.network.arrays().items()]) for run in runs)
+    assert_close(got, expected, 1e-3)
+
+
+@needs_gpu
+def test_a_gpu_that_runs_out_of_memory_goes_on(data):
+    cfg = write_cfg(".", f"{BODY} {YOLO}", 1024, 1024, net=f"batch=32 subdivisions=1 {RECIPE} max_batches=6")
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**30) / torch.cuda.mem_get_info()[1])
+    try:
+        with pytest.warns(DusknetWarning, match="ran out of memory"):
+            assert len(list(training(data, cfg, device="cuda"))) == 6
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

@@ -1,18 +1,13 @@
 """The native backward pass: each kernel against its NumPy meaning, and whole networks against autograd in float64."""
 
-import colorsys
 import copy
 import random
 
-import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from dusknet.engines.native import costs, gradient_costs
-from dusknet.engines.native.kernels.warp import Colouring
 from dusknet.engines.native.kernels.weight_gradients import DirectGradient
-from dusknet.engines.native.warper import warp
 from dusknet.graph import ops
 from dusknet.graph.activations import ACTIVATIONS
 from dusknet.graph.gradient_ops import DepthwiseGradient, Moments, SpreadConv, Turned, Unpool, WeightGradient, Winners
@@ -22,7 +17,7 @@ from dusknet.nn import Network
 from dusknet.train.accelerated import Accelerated
 
 from graphs import CHANNELS, some_input, some_window
-from support import CASES, Case, architecture, assert_close, noise, photo, write_model
+from support import CASES, Case, architecture, assert_close, noise, write_model
 
 
 def given(name, *shape):
@@ -181,31 +176,3 @@ def test_a_second_forward_pass_leaves_the_first_its_maps(tmp_path):
     (y,), _ = forward(x), forward(other)
     weight = network.layers[0].weight
     assert_close(*(torch.autograd.grad(output.sum(), weight)[0] for output in (y, network(x)[0])))
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_warp_is_pillows_affine_transform(seed):
-    rng, values = random.Random(seed), np.random.default_rng(seed)
-    size, canvas = ((rng.choice([1, 2, 9, 40]), rng.choice([1, 7, 30])) for _ in range(2))
-    pixels = np.dstack([photo(*size), photo(*size, seed=1)])[..., : [3, 1, 4, 3][seed % 4]]
-    matrix, fill = values.normal([[0.5, 0, 0.3], [0, 0.5, 0.3]], 0.4), [10, 20, 30, 40][: pixels.shape[2]]
-    expected = [
-        Image.fromarray(plane.astype(np.float32)).transform(
-            canvas, Image.Transform.AFFINE, matrix.ravel().tolist(), Image.Resampling.BILINEAR, fillcolor=outside
-        )
-        for plane, outside in zip(pixels.transpose(2, 0, 1), fill, strict=True)
-    ]
-    assert np.abs(warp(pixels, canvas, matrix, Colouring(), fill) - np.dstack(expected)).max() < 0.51
-
-
-@pytest.mark.parametrize("colouring", [Colouring(0.1, 1.5, 0.7), Colouring(-0.4, 0.6, 1.5), Colouring(1, 0, 1)])
-def test_warp_recolours_as_colorsys_does(colouring):
-    pixels = np.vstack([photo(8, 9), np.uint8([[0, 255]] * 4).reshape(1, 8, 1).repeat(3, 2)])
-
-    def recoloured(pixel):
-        hue, saturation, value = colorsys.rgb_to_hsv(*pixel.tolist())
-        changed = min(1, saturation * colouring.saturation), min(255, value * colouring.exposure)
-        return np.array(colorsys.hsv_to_rgb((hue + colouring.hue) % 1, *changed), float)
-
-    got = warp(pixels, (8, 10), np.eye(3), colouring, [0, 0, 0])
-    assert np.abs(got - np.apply_along_axis(recoloured, 2, pixels)).max() < 0.51

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import dusknet
 from dusknet import DusknetError
@@ -14,7 +14,7 @@ from dusknet.engines.native.resizer import Resizer
 from dusknet.vision import drawing
 from dusknet.vision.boxes import overlap, suppress
 from dusknet.vision.fit import FILL, Fit
-from dusknet.vision.pictures import read_picture
+from dusknet.vision.pictures import FORMATS, picture_size, read_picture
 
 from support import REFERENCE, Case, assert_close, noise, photo, write_detector, write_model
 
@@ -237,3 +237,22 @@ def test_labels_in_other_scripts_are_not_empty_boxes():
     if not drawing._installed_fonts(20):
         pytest.skip("needs a system font such as DejaVu Sans")
     assert len({drawing._lettering(word, 20, None).tobytes() for word in ("кот", "пёс", "γάτ")}) == 3
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("exif", [True, False])
+def test_a_header_gives_the_size_that_decoding_gives(tmp_path, kind, exif):
+    """Training and scoring place boxes by the one, and pixels by the other."""
+    path, tags = tmp_path / "picture", Image.Exif()
+    for orientation in range(1, 9):
+        tags[ExifTags.Base.Orientation] = orientation
+        Image.fromarray(photo(9, 5)).save(path, kind, exif=tags)
+        assert picture_size(path, exif) == read_picture(path, exif=exif).shape[1::-1]
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
+def test_a_turned_tiff_is_upright(tmp_path, mode):
+    image, tags = Image.fromarray(photo(9, 5)).convert(mode), Image.Exif()
+    tags[ExifTags.Base.Orientation] = 6
+    image.save(tmp_path / "turned.tif", exif=tags)
+    assert np.array_equal(read_picture(tmp_path / "turned.tif"), np.rot90(image.convert("RGB"), -1))

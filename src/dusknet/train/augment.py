@@ -1,6 +1,8 @@
-"""The changes that every kind of training picture goes through."""
+"""The changes that every kind of training picture goes through.
 
-import threading
+A whole batch is planned at once, in arrays. Python's work for each picture would keep a GPU waiting.
+"""
+
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,57 +10,57 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ImageFilter
 
-from dusknet.engines.native.kernels.warp import Colouring
-from dusknet.engines.native.warper import warp
-from dusknet.graph.ops import Array
+from dusknet.graph.ops import Array, Shape
 from dusknet.vision.fit import Size
-from dusknet.vision.pictures import Pixels, read_picture, to_pillow, with_channels
+from dusknet.vision.pictures import Pixels, to_pillow
 
 Random = np.random.Generator
 Setting = Callable[[str], Any]
 
-_CACHE_BYTES = 2 << 30
+
+class Plan(NamedTuple):
+    """A batch of canvases. Each shows views of a few pictures, drawn in order; arrays are (canvases, views, ...)."""
+
+    paths: Sequence[Sequence[Path]]
+    places: Array
+    """Left, top, right and bottom on the canvas."""
+    matrices: Array
+    """Each takes a point of the canvas to one of the picture."""
+    colourings: Array
+    truth: Array
+    """One for each canvas."""
+    blended: bool = False
+    """Whether a canvas is the mean of its two views (Zhang et al., "mixup")."""
+    retouch: Callable[[int, Pixels], Pixels] | None = None
+    """Takes a drawn canvas, after its number."""
 
 
-class Source(NamedTuple):
-    pixels: Pixels
-    mean: list[float]
-
-    @property
-    def size(self) -> Size:
-        return self.pixels.shape[1], self.pixels.shape[0]
-
-    def render(self, size: Size, matrix: Array, random: Random, setting: Setting) -> Pixels:
-        """Recoloured at random. `matrix` takes a place on the canvas to one in the picture."""
-        hue = random.uniform(-abs(setting("hue")), abs(setting("hue")))
-        colouring = Colouring(hue, scaling(random, setting("saturation")), scaling(random, setting("exposure")))
-        return warp(self.pixels, size, matrix, colouring, self.mean)
-
-
-class Library:
-    """Decoded pictures, kept for as long as there is room."""
-
-    def __init__(self, channels: int, exif: bool) -> None:
-        self._channels, self._exif = channels, exif
-        self._kept: dict[Path, Source] = {}
-        self._room, self._lock = _CACHE_BYTES, threading.Lock()
-
-    def __getitem__(self, path: Path) -> Source:
-        if (source := self._kept.get(path)) is None:
-            pixels = read_picture(path, alpha=self._channels == 4, exif=self._exif)
-            pixels = np.ascontiguousarray(with_channels(pixels, self._channels))
-            sparse = pixels[:: 1 + len(pixels) // 32, :: 1 + pixels.shape[1] // 32]
-            source = Source(pixels, sparse.mean((0, 1)).tolist())
-            with self._lock:
-                if (cost := pixels.nbytes) <= self._room:
-                    self._kept[path], self._room = source, self._room - cost
-        return source
-
-
-def scaling(random: Random, most: float) -> float:
+def scaling(random: Random, most: float, shape: Shape = ()) -> Array:
     """Up or down by at most that factor, with equal chances."""
-    factor = random.uniform(min(1, most), max(1, most))
-    return float(factor if random.random() < 0.5 else 1 / factor)
+    factor = random.uniform(min(1, most), max(1, most), shape)
+    return np.where(random.random(shape) < 0.5, factor, 1 / factor)
+
+
+def within(random: Random, most: float, shape: Shape) -> Array:
+    return random.uniform(-abs(most), abs(most), shape)
+
+
+def colourings(random: Random, setting: Setting, shape: Shape) -> Array:
+    factors = (scaling(random, setting(key), shape) for key in ("saturation", "exposure"))
+    return np.stack([within(random, setting("hue"), shape), *factors], -1)
+
+
+def whole(size: Size, canvases: int, views: int) -> Array:
+    return np.tile([0, 0, *size], (canvases, views, 1))
+
+
+def quadrants(random: Random, size: Size, canvases: int) -> Array:
+    """The places of a mosaic's four pieces (Bochkovskiy et al., "YOLOv4")."""
+    x, y = (np.rint(side * random.uniform(0.2, 0.8, (canvases, 1))).clip(1, side - 1) for side in size)
+    places = whole(size, canvases, 4)
+    places[:, [0, 2], 2], places[:, [1, 3], 0] = x, x
+    places[:, [0, 1], 3], places[:, [2, 3], 1] = y, y
+    return places
 
 
 def blurred(pixels: Pixels, window: int, sharp: Sequence[tuple[int, int, int, int]] = ()) -> Pixels:
@@ -76,9 +78,3 @@ def with_noise(pixels: Pixels, random: Random, setting: Setting) -> Pixels:
         return pixels
     noise = random.normal(0, min(abs(setting("gaussian_noise")), 127), pixels.shape)
     return np.asarray((pixels + noise).clip(0, 255), np.uint8)
-
-
-def quadrants(random: Random, size: Size) -> list[tuple[int, int, int, int]]:
-    """Left, top, right and bottom of a mosaic's four pieces (Bochkovskiy et al., "YOLOv4")."""
-    x, y = (min(max(1, round(side * random.uniform(0.2, 0.8))), side - 1) for side in size)
-    return [(0, 0, x, y), (x, 0, size[0], y), (0, y, x, size[1]), (x, y, *size)]

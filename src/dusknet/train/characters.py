@@ -32,6 +32,7 @@ class CharacterTask(Task):
         random = np.random.default_rng([seed, iteration])
         starts = random.integers(len(self._text) - self._steps, size=self.subdivisions * self.per_pass)
         moments = np.arange(self._steps + 1)[:, None]
-        passes = (torch.from_numpy(self._text[starts[streams] + moments]).long() for streams in self.passes(team))
+        own = torch.from_numpy(self._text[starts[team.share(len(starts))] + moments]).long()
+        passes = torch.split(own, self.per_pass, 1)
         codes = (F.one_hot(symbols, self._symbols).float()[..., None, None] for symbols in passes)
         return [Batch(code[:-1].flatten(0, 1), code[1:].flatten(0, 1)) for code in codes]

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from dusknet.evaluate.classifier import score_classifier
 from dusknet.graph.ops import Array
 from dusknet.layers.resampling import Crop
 from dusknet.model import Model
-from dusknet.train.augment import Random, blurred, quadrants, scaling, with_noise
+from dusknet.train.augment import Plan, Random, blurred, colourings, quadrants, scaling, whole, with_noise, within
 from dusknet.train.tasks import PictureTask
 from dusknet.train.team import Team
 from dusknet.vision.fit import Size
+from dusknet.vision.pictures import Pixels
 
 
 class ClassifierTask(PictureTask[Classed]):
@@ -27,25 +29,36 @@ class ClassifierTask(PictureTask[Classed]):
         )
         return sum(confused[index, index] for index in range(len(self.names))) / confused.total()
 
-    def make(self, sample: Classed, number: int, seed: int, size: Size, mixed: bool) -> tuple[Array, Array]:
-        random = np.random.default_rng([seed, 3, number])
-        pixels, truth = self._crop(random, sample, size).copy(), np.zeros(len(self.names))
-        truth[sample.class_id] = 1
+    def plan(self, samples: Sequence[Classed], random: Random, size: Size) -> Plan:
+        count, changes = len(samples), self._changes.__getitem__
         ways = [way for way in ("cutmix", "mosaic") if self.setting(way)] or ["mixup"] * bool(self.setting("mixup"))
-        way = random.choice(ways) if mixed and ways else None
-        if way == "mixup":  # Zhang et al.
-            other = self.any_other(random)
-            pixels = (np.add(pixels, self._crop(random, other, size), dtype=np.uint16) // 2).astype(np.uint8)
-            truth[sample.class_id] -= 0.5
-            truth[other.class_id] += 0.5
-        elif way:
-            for left, top, right, bottom in quadrants(random, size)[1:] if way == "mosaic" else [_patch(random, size)]:
-                other, share = self.any_other(random), (right - left) * (bottom - top) / math.prod(size)
-                pixels[top:bottom, left:right] = self._crop(random, other, size)[top:bottom, left:right]
-                truth[sample.class_id] -= share
-                truth[other.class_id] += share
-        smoothing = self.setting("label_smooth_eps")
-        return pixels, truth * (1 - smoothing) + (1 - truth) * smoothing / max(1, len(truth) - 1)
+        way = random.choice(ways) if ways and random.random() < 0.5 else None
+        places = quadrants(random, size, count) if way == "mosaic" else whole(size, count, 1 + bool(way))
+        if way == "cutmix":
+            places[:, 1] = _patches(random, size, count)
+        shown = self.with_others(samples, places.shape[1], random)
+        paths = [[sample.path for sample in row] for row in shown]
+        matrices = self._crops(random, self.painter.sizes(paths), size)
+        colours, seeds = colourings(random, changes, places.shape[:2]), random.integers(2**63, size=count)
+
+        def retouch(number: int, pixels: Pixels) -> Pixels:
+            own, window = np.random.default_rng(seeds[number]), self.setting("blur")
+            if window and own.random() < 0.25:
+                pixels = blurred(pixels, 17 if window == 1 else window)
+            return with_noise(pixels, own, changes)
+
+        wanted, blended = self.setting("blur") or changes("gaussian_noise"), way == "mixup"
+        areas = (places[..., 2:] - places[..., :2]).prod(-1) / math.prod(size)
+        truth = self._truth(shown, areas / 2 if blended else areas)
+        return Plan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
+
+    def _truth(self, shown: list[list[Classed]], shares: Array) -> Array:
+        """Each view has its share of the canvas, and the first whatever the others leave."""
+        shares = np.column_stack([1 - shares[:, 1:].sum(1), shares[:, 1:]])
+        truth, class_ids = np.zeros((len(shown), len(self.names))), [[s.class_id for s in row] for row in shown]
+        np.add.at(truth, (np.arange(len(shown))[:, None], np.array(class_ids)), shares)
+        smoothing = float(self.setting("label_smooth_eps"))
+        return truth * (1 - smoothing) + (1 - truth) * smoothing / max(1, len(self.names) - 1)
 
     @functools.cached_property
     def _changes(self) -> dict[str, Any]:
@@ -57,30 +70,23 @@ class ClassifierTask(PictureTask[Classed]):
             changes |= {key: self.architecture.setting(0, key) for key in keys[:4] if key in stated}
         return changes
 
-    def _crop(self, random: Random, sample: Classed, size: Size) -> Array:
+    def _crops(self, random: Random, pictures: Array, size: Size) -> Array:
         """The short side is scaled to between min_crop and max_crop, and the canvas lies anywhere on the result."""
-        source, changes = self.library[sample.path], self._changes
-        picture, canvas = np.array(source.size), np.array(size)
-        least = self.setting("min_crop") or size[0]
-        zoom = random.uniform(least, max(least, self.setting("max_crop") or 2 * size[0])) / size[0]
-        scale = np.array([scaling(random, self.setting("aspect")), 1])
-        scale *= zoom * max(canvas / (picture * scale))
-        slack = ((picture * scale - canvas) / 2).clip(0)
-        angle = math.radians(random.uniform(-abs(changes["angle"]), abs(changes["angle"])))
-        mirror = -1 if changes["flip"] and random.random() < 0.5 else 1
-        turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]]) * [mirror, 1]
-        centre = picture / 2 + random.uniform(-slack, slack) / scale
-        linear = turn / scale[:, None]
-        image = source.render(
-            size, np.column_stack([linear, centre - linear @ canvas / 2]), random, changes.__getitem__
-        )
-        if self.setting("blur") and random.random() < 0.25:
-            image = blurred(image, 17 if self.setting("blur") == 1 else self.setting("blur"))
-        return with_noise(image, random, changes.__getitem__)
+        shape, changes, least = pictures.shape[:2], self._changes, self.setting("min_crop") or size[0]
+        zoom = random.uniform(least, max(least, self.setting("max_crop") or 2 * size[0]), (*shape, 1)) / size[0]
+        scale = np.stack([scaling(random, self.setting("aspect"), shape), np.ones(shape)], -1)
+        scale *= zoom * (size / (pictures * scale)).max(-1, keepdims=True)
+        slack = ((pictures * scale - size) / 2).clip(0)
+        centre = pictures / 2 + random.uniform(-slack, slack) / scale
+        angle = np.radians(within(random, changes["angle"], shape))
+        mirror = random.choice([1, -1] if changes["flip"] else [1], shape)
+        cos, sin = np.cos(angle), np.sin(angle)
+        linear = np.stack([cos * mirror, -sin, sin * mirror, cos], -1).reshape(*shape, 2, 2) / scale[..., None]
+        return np.concatenate([linear, (centre - linear @ size / 2)[..., None]], -1)
 
 
-def _patch(random: Random, size: Size) -> tuple[int, int, int, int]:
+def _patches(random: Random, size: Size, count: int) -> Array:
     """Yun et al., "CutMix"."""
-    width, height = (round(side * random.uniform(0.3, 0.8)) for side in size)
-    left, top = int(random.integers(size[0] - width + 1)), int(random.integers(size[1] - height + 1))
-    return left, top, left + width, top + height
+    sides = np.rint(size * random.uniform(0.3, 0.8, (count, 2))).astype(int)
+    corner = random.integers(size - sides + 1)
+    return np.hstack([corner, corner + sides])

@@ -11,11 +11,12 @@ from dusknet.errors import DusknetError
 from dusknet.evaluate.detector import score_detector
 from dusknet.graph.ops import Array
 from dusknet.model import Model
-from dusknet.train.augment import Random, blurred, quadrants, scaling, with_noise
+from dusknet.train.augment import Plan, Random, blurred, colourings, quadrants, scaling, whole, with_noise, within
 from dusknet.train.tasks import PictureTask
 from dusknet.train.team import Team
 from dusknet.vision.boxes import corners
 from dusknet.vision.fit import Size
+from dusknet.vision.pictures import Pixels
 
 _RESIZE_PERIOD, _SETTLING = 10, 100
 _BACKGROUND_BLUR = 17
@@ -51,7 +52,7 @@ class DetectorTask(PictureTask[Boxed]):
         most = self.largest_scale
         if not most or iteration > self.setting("max_batches") - _SETTLING:
             return self.size
-        factor = scaling(np.random.default_rng([seed, 2, (iteration - 1) // _RESIZE_PERIOD]), most)
+        factor = float(scaling(np.random.default_rng([seed, 2, (iteration - 1) // _RESIZE_PERIOD]), most))
         step = max(1, self.setting("resize_step"))
         while step <= max(self.size):
             size = (
@@ -70,82 +71,93 @@ class DetectorTask(PictureTask[Boxed]):
             return False
         return True
 
-    def collate(self, truths: Sequence[Array]) -> Array:
-        longest = max(1, *map(len, truths))
-        padded = np.zeros((len(truths), longest, truths[0].shape[1]))
-        for rows, truth in zip(padded, truths, strict=True):
-            rows[: len(truth)] = truth
-        return padded
+    def plan(self, samples: Sequence[Boxed], random: Random, size: Size) -> Plan:
+        count, mixed = len(samples), random.random() < 0.5
+        tiled = mixed and self.setting("mosaic")
+        blended = mixed and not tiled and bool(self.setting("mixup"))
+        places = quadrants(random, size, count) if tiled else whole(size, count, 1 + blended)
+        shown = self.with_others(samples, places.shape[1], random)
+        paths = [[sample.path for sample in row] for row in shown]
+        pictures = self.painter.sizes(paths)
+        scale, shift = self._placements(random, pictures, places, size)
+        matrices = np.concatenate([np.eye(2) / scale[..., None], (-shift / scale)[..., None]], -1)
+        colours = self._paired(colourings(random, self.setting, places.shape[:2]), "contrastive_color")
+        seeds = self._paired(random.integers(2**63, size=count), "contrastive_color")
+        truth = self._truth(random, shown, places, pictures * scale, shift, size)
 
-    def make(self, sample: Boxed, number: int, seed: int, size: Size, mixed: bool) -> tuple[Array, Array]:
-        random = np.random.default_rng([seed, 3, number])
+        def retouch(number: int, pixels: Pixels) -> Pixels:
+            own = np.random.default_rng(seeds[number])
+            return with_noise(self._blurred(pixels, truth[number], own), own, self.setting)
 
-        def stream(number_of_stream: int, differs: str) -> Random:
-            """The two pictures of a contrastive pair differ only in what the cfg allows."""
-            shared = self.setting("contrastive") and not self.setting(differs)
-            return np.random.default_rng([seed, number_of_stream, number // 2]) if shared else random
+        wanted = self.setting("blur") or self.setting("gaussian_noise")
+        return Plan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
 
-        view = functools.partial(self._view, stream(4, "contrastive_jit_flip"), stream(5, "contrastive_color"), size)
-        whole = (0, 0, *size)
-        if mixed and self.setting("mosaic"):
-            places = quadrants(random, size)
-            pieces = [
-                view(s, place)
-                for s, place in zip([sample, *(self.any_other(random) for _ in range(3))], places, strict=True)
-            ]
-            pixels = np.vstack([np.hstack([piece[0] for piece in row]) for row in (pieces[:2], pieces[2:])])
-        elif mixed and self.setting("mixup"):
-            pieces = [view(sample, whole), view(self.any_other(random), whole)]
-            pixels = (np.add(pieces[0][0], pieces[1][0], dtype=np.uint16) // 2).astype(np.uint8)
-        else:
-            pieces = [view(sample, whole)]
-            pixels = pieces[0][0]
-        truth = random.permutation(np.vstack([piece[1] for piece in pieces]))
-        return pixels, truth[: int(self._head["max"])]
+    def _paired(self, drawn: Array, unless: str) -> Array:
+        """The two pictures of a contrastive pair differ only in what the cfg allows."""
+        shared = self.setting("contrastive") and not self.setting(unless)
+        return drawn[np.arange(len(drawn)) // 2 * 2] if shared else drawn
 
-    def _window(self, random: Random, picture: Size, size: Size) -> tuple[Array, Array]:
-        """The corner and size of the part of the picture that fills the canvas. It may overhang."""
-        jitter, resize = self._head["jitter"], max(self._head["resize"], 1e-3)
+    def _windows(self, random: Random, pictures: Array, size: Size) -> tuple[Array, Array]:
+        """The corner and size of the part of each picture that would fill the canvas. It may overhang."""
+        shape, resize = pictures.shape[:2], max(self._head["resize"], 1e-3)
         zoom = max(resize, 1 / resize)
-        insets = random.uniform(-abs(jitter), abs(jitter), (2, 2))
-        insets += random.uniform((1 - zoom) / 2, (1 - 1 / zoom) / 2 if resize >= 1 else 0, (2, 1))
-        insets *= (insets.sum(0) < 0.95).all()  # too little would be left
-        extent = np.array(picture) * (1 - insets.sum(0))
-        corner = np.array(picture) * insets[0]
+        insets = within(random, self._head["jitter"], (*shape, 2, 2))
+        insets += random.uniform((1 - zoom) / 2, (1 - 1 / zoom) / 2 if resize >= 1 else 0, (*shape, 2, 1))
+        insets *= (insets.sum(2, keepdims=True) < 0.95).all(3, keepdims=True)  # too little would be left
+        insets = self._paired(insets, "contrastive_jit_flip")
+        corner, extent = pictures * insets[:, :, 0], pictures * (1 - insets.sum(2))
         if self.architecture.net.letter_box:
-            margin = np.multiply(size, max(np.divide(picture, size))) - picture
+            margin = size * (pictures / size).max(-1, keepdims=True) - pictures
             corner, extent = corner - margin / 2, extent + margin
         return corner, extent
 
-    def _view(
-        self, shape: Random, colour: Random, size: Size, sample: Boxed, place: tuple[int, int, int, int]
-    ) -> tuple[Array, Array]:
-        """The pixels of one rectangle of the canvas, and the truth in it."""
-        source, (low, high) = self.library[sample.path], np.reshape(place, (2, 2))
-        corner, extent = self._window(shape, source.size, size)
-        scale = np.divide(size, extent)  # canvas = picture * scale + shift
-        shift = -corner * scale
-        if self.setting("flip") and shape.random() < 0.5:
-            scale[0], shift[0] = -scale[0], size[0] - shift[0]
-        # In a mosaic, the view slides until its own edge, or its picture's, lies on the seam.
-        start, end = np.sort([shift, shift + scale * source.size], 0).clip(0, size)
-        shift += np.where(low > 0, low - start, np.where(high < size, high - end, 0))
+    def _placements(self, random: Random, pictures: Array, places: Array, size: Size) -> tuple[Array, Array]:
+        """A scale and a shift, which take a point of each picture to the canvas."""
+        corner, extent = self._windows(random, pictures, size)
+        scale, shift = size / extent, -corner * size / extent
+        if self.setting("flip"):
+            flipped = self._paired(random.random(places.shape[:2]) < 0.5, "contrastive_jit_flip")
+            scale[flipped, 0], shift[flipped, 0] = -scale[flipped, 0], size[0] - shift[flipped, 0]
+        # In a mosaic, a view slides until its own edge, or its picture's, lies on the seam.
+        low, high = places[..., :2], places[..., 2:]
+        start, end = np.sort([shift, shift + scale * pictures], 0).clip(0, size)
+        return scale, shift + np.where(low > 0, low - start, np.where(high < size, high - end, 0))
 
-        matrix = np.column_stack([np.diag(1 / scale), (low - shift) / scale])
-        image = source.render(tuple((high - low).tolist()), matrix, colour, self.setting)
-        points = corners(sample.labels[:, 1:]).clip(0, 1).reshape(-1, 2, 2) * source.size * scale + shift
-        points = np.sort(points, 1).clip(low, high)
-        sizes = points[:, 1] - points[:, 0]
-        tracks = (zlib.crc32(bytes(sample.path)) + np.arange(len(points))) % 2**24  # exact in float32
-        kept = sizes.min(1, initial=np.inf) >= 1
-        truth = np.column_stack([points.mean(1) / size, sizes / size, sample.labels[:, 0], tracks])[kept]
+    def _truth(
+        self, random: Random, shown: list[list[Boxed]], places: Array, extent: Array, shift: Array, size: Size
+    ) -> Array:
+        """Each canvas's boxes, shuffled. A picture spans `extent` on its canvas, from `shift` on."""
+        samples = [sample for row in shown for sample in row]
+        labels = np.concatenate([sample.labels for sample in samples])
+        view = np.repeat(np.arange(len(samples)), [len(sample.labels) for sample in samples])
+        extent, shift, places = (array.reshape(len(samples), -1, 2)[view] for array in (extent, shift, places))
+        points = corners(labels[:, 1:]).clip(0, 1).reshape(-1, 2, 2) * extent + shift
+        points = np.sort(points, 1).clip(places[:, :1], places[:, 1:])
+        sides = points[:, 1] - points[:, 0]
+        hashes = np.array([zlib.crc32(bytes(sample.path)) for sample in samples])
+        tracks = (hashes[view] + _ranks(view)) % 2**24  # exact in float32
+        boxes = np.column_stack([points.mean(1) / size, sides / size, labels[:, 0], tracks])
 
-        if (window := self.setting("blur")) and (mode := colour.integers(3)):
-            window = min(window, int(sizes[kept].min(initial=8 * window)) // 8)  # small objects must survive
-            if mode == 1 or self.setting("blur") == 1:
-                image = blurred(
-                    image, _BACKGROUND_BLUR, [*map(tuple, (points[kept] - low).reshape(-1, 4).round().astype(int))]
-                )
-            elif window > 1:
-                image = blurred(image, window)
-        return with_noise(image, colour, self.setting), truth
+        canvas, visible = view // len(shown[0]), random.permutation(np.flatnonzero(sides.min(1) >= 1))
+        order = visible[np.argsort(canvas[visible], kind="stable")]
+        rank = _ranks(canvas[order])
+        kept = rank < self._head["max"]
+        longest = 1 + int(rank[kept].max(initial=0))
+        truth = np.zeros((len(shown), max(8, 1 << (longest - 1).bit_length()) if self.for_gpu else longest, 6))
+        truth[canvas[order[kept]], rank[kept]] = boxes[order[kept]]
+        return truth
+
+    def _blurred(self, pixels: Pixels, truth: Array, random: Random) -> Pixels:
+        """Under `blur`: not at all, the background, or everything."""
+        if not (window := self.setting("blur")) or not (mode := random.integers(3)):
+            return pixels
+        boxes = truth[truth[:, 2] > 0, :4] * np.tile(pixels.shape[1::-1], 2)
+        if mode == 1 or window == 1:
+            return blurred(pixels, _BACKGROUND_BLUR, [*map(tuple, corners(boxes).round().astype(int))])
+        window = min(window, int(boxes[:, 2:].min(initial=8 * window)) // 8)  # small objects must survive
+        return blurred(pixels, window) if window > 1 else pixels
+
+
+def _ranks(groups: Array) -> Array:
+    """Each entry's place among its equals, in a sorted array."""
+    return np.arange(len(groups)) - np.searchsorted(groups, groups)

@@ -55,6 +55,7 @@ class Training:
         self.iterations = self._schedule.iterations
         files = DataFile(data, options.encoding, options.names) if architecture.net.width else None
         self.task = self._task(files) if files else CharacterTask(architecture, data)
+        self.task.for_gpu = self.device.type == "cuda"
         self.backup = Backup(options.backup or (files.backup if files else Path("backup")), options.stem or cfg.stem)
         self._last_every = (files and files.count("savelast")) or 100
         self._numbered_every = (files and files.count("saveweights")) or (1000 if self.iterations < 10_000 else 10_000)
@@ -112,6 +113,7 @@ class Training:
                 self._agree()
                 yield from self._iterations()
             finally:
+                self._step.release()
                 self.team.leave()
 
     def _agree(self) -> None:
@@ -165,20 +167,20 @@ class Training:
 
     def _loaded(self, iterations: range) -> Iterator[list[Batch]]:
         load = functools.partial(self.task.batches, self.standing.seed, team=self.team)
-        if self.device.type != "cuda":  # on a CPU, loading ahead would only disturb the other threads
+        # On a CPU, loading ahead would only disturb the other threads.
+        if self.device.type == "cpu":
             return map(load, iterations)
-
-        def load_pinned(iteration: int) -> list[Batch]:
-            with torch.cuda.device(self.device):
-                return [Batch(x.pin_memory(), truth.pin_memory()) for x, truth in load(iteration)]
-
-        return ahead(load_pinned, iterations, 1)
+        if not self.task.for_gpu:
+            return ahead(load, iterations, 1)
+        # Pinning memory opens the thread's GPU, which by default is the first.
+        return ahead(load, iterations, 2, functools.partial(torch.cuda.set_device, torch.cuda.current_device()))
 
     def _validate(self) -> float | None:
         iteration, best = self.standing.iteration, self.standing.best
         due = iteration % self._score_every == 0 and iteration >= self.task.setting("burn_in")
         if not self.task.metric or not (due or iteration == self.iterations):
             return None
+        self._step.release()
         try:
             score = self._score(self.network.arrays(), self.team)
         except NotFiniteError:  # early on, the running statistics can be too far off

@@ -21,6 +21,7 @@ class Optimiser:
         self._parameters = {spec.name: network.get_parameter(spec.name) for spec in self._specs}
         self._first_updates = {spec.name: self._first_update(spec) for spec in self._specs}
         self._frozen_layers = self._last_with("stopbackward", 1) + 1
+        self._on_gpu = any(parameter.is_cuda for parameter in self._parameters.values())
         self.averages: dict[str, torch.Tensor] = {}
 
         members = defaultdict(list)
@@ -47,13 +48,18 @@ class Optimiser:
             return float("inf")
         return float(max(*stops, self._setting(spec.layer, "burnin_update") * self._setting(None, "burn_in")))
 
+    def learners(self, iteration: int) -> tuple[bool, ...]:
+        """For each parameter, whether it learns in that iteration."""
+        return tuple(iteration >= first for first in self._first_updates.values())
+
     def prepare(self, iteration: int) -> None:
         """Sets what learns in this iteration, and clears the gradients."""
         for index, layer in enumerate(self._network.layers):
-            layer.train(index >= self._frozen_layers)
-        for name, parameter in self._parameters.items():
-            parameter.requires_grad_(iteration >= self._first_updates[name])
-            parameter.grad = None
+            if layer.training != (trains := index >= self._frozen_layers):
+                layer.train(trains)
+        for parameter, learns in zip(self._parameters.values(), self.learners(iteration), strict=True):
+            parameter.requires_grad_(learns)
+        self._inner.zero_grad(set_to_none=not self._on_gpu)  # a replayed pass adds to the tensors that it recorded
 
     def gradients(self) -> list[torch.Tensor]:
         """Of all that learns in this iteration."""

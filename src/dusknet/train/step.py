@@ -4,15 +4,18 @@ import importlib.util
 import math
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import torch
 
 from dusknet.engines.native.target import host
 from dusknet.engines.torch.engine import use_threads
+from dusknet.engines.torch.replay import Function, Replayed
 from dusknet.errors import DusknetError, warn
 from dusknet.model import EngineName, Precision
 from dusknet.nn import Network
+from dusknet.recent import Recent
 from dusknet.train.accelerated import Accelerated, pays
 from dusknet.train.losses import Objective
 from dusknet.train.optimiser import Optimiser
@@ -61,6 +64,10 @@ class Stepper:
         self.scaler = torch.amp.GradScaler(device.type, enabled=method.half == torch.float16)
         self._pieces = 1
         """Into which each pass is cut, because it did not fit the memory."""
+        self._replayable = device.type == "cuda" and all(rule.replayable for rule in objective.rules)
+        self._has_room_to_replay = True
+        self._replayed: Recent[object, Function] = Recent(1)  # each holds the memory of a whole pass
+        self._statistics = list(network.buffers())
         self._forward: Callable[[torch.Tensor], list[torch.Tensor]] = lambda x: network(x, objective.layers)
         if method.engine == "native":
             self._forward = Accelerated(network, objective.layers, objective.watched, threads)
@@ -74,7 +81,8 @@ class Stepper:
     ) -> tuple[float, bool]:
         """The mean loss, and whether any rank is `stopping`. If a rank is lost, the network is as it was."""
         use_threads(self._torch_threads)
-        statistics = list(self._network.buffers())
+        torch.backends.cudnn.benchmark = self._task.steady  # trying each kernel takes seconds for every size
+        statistics = self._statistics
         before = torch.cat([torch.empty(0, device=self._device), *statistics])
 
         def undo() -> None:
@@ -99,15 +107,29 @@ class Stepper:
         self._network.seen = iteration * self._task.rows
         return total / self._task.rows, stoppers > 0
 
+    def release(self) -> None:
+        """Frees the memory that recorded passes hold."""
+        self._replayed.kept.clear()
+
     def _passes(self, batches: Sequence[Batch], iteration: int, seed: int) -> torch.Tensor | None:
-        """The loss; or None if memory ran out, and smaller passes are to be tried."""
+        """The loss; or None if memory ran out, and a thriftier way is to be tried."""
         torch.manual_seed(seed)
         self.optimiser.prepare(iteration)
         parts = [part for batch in batches for part in self._task.split(batch, self._pieces)]
-        try:
-            return torch.stack([self._pass(*part, iteration) for part in parts]).sum()
-        except (torch.OutOfMemoryError, MemoryError):
-            self._pieces *= 2
+        replaying = self._replayable and self._has_room_to_replay
+
+        def run(x: torch.Tensor, truth: torch.Tensor) -> Sequence[torch.Tensor]:
+            return [self._pass(x, truth, iteration)]
+
+        variant = (parts[0].x.shape, self.optimiser.learners(iteration))
+        work = self._replayed.get(variant, lambda: Replayed(run, self._device)) if replaying else run
+        with suppress(torch.OutOfMemoryError, MemoryError):
+            return torch.stack([work(*part)[0] for part in parts]).sum()
+        self.release()
+        self._has_room_to_replay = not replaying
+        if replaying:  # a recording needs a little more room, and doing without it changes no result
+            return None
+        self._pieces *= 2
         smaller = len(self._task.split(batches[0], self._pieces)[0].x)
         if smaller == len(parts[0].x):
             raise DusknetError(f"{self._device} has too little memory even for the smallest pass; use a smaller size")

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +11,8 @@ from dusknet.data.datasets import Boxed, Classed
 from dusknet.graph.ops import Array
 from dusknet.layers.architecture import Architecture
 from dusknet.model import Model
-from dusknet.train.augment import Library, Random
+from dusknet.train.augment import Plan, Random
+from dusknet.train.painter import Painter
 from dusknet.train.team import Team
 from dusknet.vision.fit import Size
 
@@ -31,6 +31,8 @@ class Task:
     """The name of the validation score, if there is one."""
     epoch = 1
     """Samples in the training set."""
+    for_gpu = False
+    """Whether batches should come in pinned memory, and in few shapes."""
 
     def __init__(self, architecture: Architecture, names: Sequence[str]) -> None:
         self.architecture, self.names = architecture, names
@@ -48,11 +50,6 @@ class Task:
     def steady(self) -> bool:
         """Whether every iteration has one size."""
         return True
-
-    def passes(self, team: Team) -> list[range]:
-        """This rank's samples of an iteration."""
-        share = team.share(self.per_pass * self.subdivisions, self.unit)
-        return [share[start : start + self.per_pass] for start in range(0, len(share), self.per_pass)]
 
     def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
         raise NotImplementedError
@@ -89,40 +86,34 @@ class PictureTask(Task, Generic[Sample]):
         self.valid: Sequence[Sample] = valid
         self.epoch, self.metric = len(train), self.metric if valid else None
         channels, height, width = architecture.input_shape()
-        self.size, self.library = (width, height), Library(channels, exif)
-        self._threads = ThreadPoolExecutor(threads, "dusknet-augment")
+        self.size, self.painter = (width, height), Painter(channels, exif, threads)
 
     def size_at(self, seed: int, iteration: int) -> Size:
         return self.size
 
-    def make(self, sample: Sample, number: int, seed: int, size: Size, mixed: bool) -> tuple[Array, Array]:
-        """The pixels and truth of the `number`th picture of the run. If `mixed`, it may take in others."""
+    def plan(self, samples: Sequence[Sample], random: Random, size: Size) -> Plan:
+        """A canvas for each sample. In half of the iterations, it may take in others."""
         raise NotImplementedError
-
-    def collate(self, truths: Sequence[Array]) -> Array:
-        return np.stack(truths)
 
     def valid_share(self, team: Team) -> list[Sample]:
         return [self.valid[index] for index in team.share(len(self.valid))]
 
-    def any_other(self, random: Random) -> Sample:
-        return self.train[int(random.integers(len(self.train)))]
+    def with_others(self, samples: Sequence[Sample], views: int, random: Random) -> list[list[Sample]]:
+        others = iter(random.integers(len(self.train), size=len(samples) * (views - 1)).tolist())
+        return [[sample, *(self.train[next(others)] for _ in range(views - 1))] for sample in samples]
 
     def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
-        size, mixed = self.size_at(seed, iteration), bool(np.random.default_rng([seed, 0, iteration]).random() < 0.5)
-
-        def make(number: int) -> tuple[Array, Array]:
-            epoch, place = divmod(number // self.unit, len(self.train))
-            return self.make(self.train[_shuffled(seed, epoch, len(self.train))[place]], number, seed, size, mixed)
-
-        first = (iteration - 1) * self.rows
-        passes = [self._threads.map(make, (first + place for place in places)) for places in self.passes(team)]
-        return [
-            Batch(
-                torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2), torch.from_numpy(self.collate(truths)).float()
-            )
-            for pixels, truths in (zip(*made, strict=True) for made in passes)
-        ]
+        """Every rank plans the whole batch, and draws its own share."""
+        numbers = range((iteration - 1) * self.rows, iteration * self.rows)
+        turns = (divmod(number // self.unit, len(self.train)) for number in numbers)
+        samples = [self.train[_shuffled(seed, epoch, len(self.train))[place]] for epoch, place in turns]
+        (width, height), share = self.size_at(seed, iteration), team.share(self.rows, self.unit)
+        plan = self.plan(samples, np.random.default_rng([seed, 3, iteration]), (width, height))
+        x = torch.empty(len(share), height, width, self.painter.channels, dtype=torch.uint8, pin_memory=self.for_gpu)
+        self.painter.paint(plan, share, x.numpy())
+        truth = torch.empty(len(share), *plan.truth.shape[1:], pin_memory=self.for_gpu)
+        truth.numpy()[...] = plan.truth[share.start : share.stop]
+        return list(map(Batch, *(torch.split(rows, self.per_pass) for rows in (x.permute(0, 3, 1, 2), truth))))
 
 
 @functools.lru_cache(maxsize=4)

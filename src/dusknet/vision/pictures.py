@@ -38,9 +38,7 @@ def read_picture(picture: Picture, *, alpha: bool = False, bgr: bool = False, ex
     if isinstance(picture, Image.Image):
         with _reading("the picture"):
             return _pixels(ImageOps.exif_transpose(picture) if exif else picture, alpha)
-    name = picture if isinstance(picture, str | os.PathLike) else "the picture"
-    file = picture if isinstance(picture, str | os.PathLike) else io.BytesIO(picture)
-    with _reading(name), Image.open(file, formats=list(FORMATS)) as image:
+    with _opened(picture) as image:
         if exif:
             ImageOps.exif_transpose(image, in_place=True)
         return _pixels(image, alpha)
@@ -48,18 +46,30 @@ def read_picture(picture: Picture, *, alpha: bool = False, bgr: bool = False, ex
 
 def picture_size(path: Path, exif: bool = True) -> tuple[int, int]:
     """Width and height, from the file's header."""
-    with _reading(path), Image.open(path, formats=list(FORMATS)) as image:
-        turned = exif and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    with _opened(path) as image:
+        upright = image.format == "TIFF"  # Pillow turns these by itself
+        turned = exif and not upright and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (image.height, image.width) if turned else image.size
 
 
 def decode_and_tell_if_turned(path: Path) -> bool:
     """Whether the file has an EXIF turn or flip. It raises as `read_picture` would, at a fraction of the cost."""
-    with _reading(path), Image.open(path, formats=list(FORMATS)) as image:
+    with _opened(path) as image:
         turned = image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
         image.draft(None, (1, 1))
         _pixels(image, alpha=False)
         return turned
+
+
+@contextmanager
+def _opened(picture: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Iterator[Image.Image]:
+    """Given a name, Pillow would map the file, which scrambles a turned TIFF."""
+    with (
+        _reading(picture if isinstance(picture, str | os.PathLike) else "the picture"),
+        Path(picture).open("rb") if isinstance(picture, str | os.PathLike) else io.BytesIO(picture) as file,
+        Image.open(file, formats=list(FORMATS)) as image,
+    ):
+        yield image
 
 
 @contextmanager

@@ -228,11 +228,6 @@ class Vec(Value):
         mask = ir.VectorType(I32, len(lanes))(list(lanes))
         return Vec(code().shuffle_vector(self.value, (self if second is None else second).value, mask))
 
-    def lane(self, index: int) -> Int:
-        """For a whole number."""
-        whole = code().fptosi(self.value, ir.VectorType(I32, self.lanes))
-        return Int(code().sext(code().extract_element(whole, I32(index)), I64))
-
     def any_nan(self) -> Bool:
         bits = code().bitcast(self.is_nan().value, ir.IntType(self.lanes))
         return Bool(code().icmp_unsigned("!=", bits, bits.type(0)))

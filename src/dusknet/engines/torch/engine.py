@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
 from dusknet.engines.base import NotFiniteError, Runnable
 from dusknet.engines.torch.lowering import PRIMITIVES, lower
 from dusknet.engines.torch.replay import Function, Replayed
+from dusknet.engines.torch.transfers import download, staged
 from dusknet.errors import DusknetError
 from dusknet.graph import ops
 from dusknet.graph.ops import Array
@@ -30,14 +30,6 @@ def use_threads(count: int) -> None:
         torch.set_num_threads(count)
 
 
-def upload(array: Array, device: torch.device) -> torch.Tensor:
-    """A copy. For a GPU it goes through pinned memory, so that the host need not wait."""
-    dtype = torch.uint8 if array.dtype == np.uint8 else torch.float32
-    staged = torch.empty(array.shape, dtype=dtype, pin_memory=device.type == "cuda")
-    staged.numpy()[...] = array
-    return staged.to(device, non_blocking=device.type == "cuda")
-
-
 class TorchEngine:
     def __init__(self, parameters: Mapping[str, Array], device: str, threads: int | None, fast: bool) -> None:
         self._parameters, self.device, self._threads = parameters, usable_device(device), threads
@@ -47,12 +39,17 @@ class TorchEngine:
         """From float32 tensors on the device to others; and the names of its arguments."""
         graph = fold_constants(for_inference(graph, self._parameters, keep=PRIMITIVES))
         names = [x.op.name for x in ancestry(graph) if isinstance(x.op, ops.Input)]
-        dtype, layout = self.dtype, torch.channels_last
+        # cuDNN has channels-last kernels for half precision; for true float32 it would transpose around each one.
+        planar = self.device.type == "cuda" and self.dtype == torch.float32
+        dtype, layout = self.dtype, torch.contiguous_format if planar else torch.channels_last
         module = lower(graph, names, self.device, dtype).to(memory_format=layout)  # type: ignore[call-overload]
         return lambda *inputs: [y.float() for y in module(*(x.to(dtype, memory_format=layout) for x in inputs))], names
 
     def replayed(self, function: Function) -> Function:
-        return Replayed(function, self.device) if self.device.type == "cuda" else function
+        """Its inputs may come from the host."""
+        if self.device.type == "cuda":
+            return Replayed(function, self.device)
+        return lambda *inputs: function(*(x.to(self.device) for x in inputs))
 
     def compile(self, graph: Graph) -> Runnable:
         function, names = self.function(graph)
@@ -65,8 +62,7 @@ class TorchEngine:
 
         def run(inputs: Mapping[str, Array]) -> list[Array]:
             with self.settings():
-                results = replayed(*(upload(inputs[name], self.device) for name in names))
-                *outputs, finite = (result.to("cpu", copy=True).numpy() for result in results)
+                *outputs, finite = download(replayed(*(staged(inputs[name], self.device) for name in names)))
             if not finite.all():
                 raise NotFiniteError(in_input=not finite[: len(names)].all())
             return outputs

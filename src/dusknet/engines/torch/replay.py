@@ -1,5 +1,6 @@
 """CUDA graphs: one launch for a whole network, whose many small launches would take longer than their work."""
 
+import functools
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,36 +14,56 @@ Function = Callable[..., Sequence[torch.Tensor]]
 _WARM_UPS = 2
 """Plain runs of a shape, in which cuDNN chooses its kernels. A shape that stays rare is never recorded."""
 
+_lock = threading.Lock()
+_side_stream = functools.cache(torch.cuda.Stream)
+"""Warm-ups run on the stream that records, since libraries set up each stream at its first use."""
+
+
+def _run_plainly(function: Function, inputs: Sequence[torch.Tensor], device: torch.device) -> Sequence[torch.Tensor]:
+    placed, side = [x.to(device, non_blocking=True) for x in inputs], _side_stream(device)
+    side.wait_stream(torch.cuda.current_stream())
+    try:
+        with torch.cuda.stream(side):
+            return function(*placed)
+    finally:
+        torch.cuda.current_stream().wait_stream(side)
+
 
 class _Recording:
-    def __init__(self, function: Function, inputs: Sequence[torch.Tensor]) -> None:
-        self._inputs, self._graph = [x.clone() for x in inputs], torch.cuda.CUDAGraph()
-        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):  # libraries set up each stream at its first use, which cannot be recorded
-            function(*self._inputs)
-        with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+    def __init__(
+        self, function: Function, inputs: Sequence[torch.Tensor], device: torch.device, sibling: "_Recording | None"
+    ) -> None:
+        """It works in its sibling's memory. Recording runs nothing."""
+        self._inputs = [torch.empty_like(x, device=device) for x in inputs]
+        self._graph: torch.cuda.CUDAGraph = torch.cuda.CUDAGraph()
+        memory = sibling._graph.pool() if sibling else None
+        with torch.cuda.graph(self._graph, memory, _side_stream(device), capture_error_mode="thread_local"):
             self._outputs = function(*self._inputs)
 
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         for place, x in zip(self._inputs, inputs, strict=True):
-            place.copy_(x)
+            place.copy_(x, non_blocking=True)
         self._graph.replay()
         return [y.clone() for y in self._outputs]
 
 
 class Replayed:
-    """A function of tensors on one GPU, recorded for each of the latest shapes."""
+    """A function of tensors on one GPU, recorded for each of the latest shapes. Inputs may come from the host.
+
+    The function must never wait for a value from the GPU, and only its first input's shape may need warming up.
+    """
 
     def __init__(self, function: Function, device: torch.device) -> None:
-        self._function, self._device, self._lock = function, device, threading.Lock()
-        self._uses: Counter[object] = Counter()
-        self._recordings: Recent[object, _Recording] = Recent(4)
+        self._function, self._device = function, device
+        self._uses: Counter[torch.Size] = Counter()
+        self._recordings: Recent[object, _Recording] = Recent(8)
 
     def __call__(self, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
-        shapes = tuple(x.shape for x in inputs)
-        with self._lock, torch.cuda.device(self._device):
-            self._uses[shapes] += 1
-            if self._uses[shapes] <= _WARM_UPS:
-                return self._function(*inputs)
-            return self._recordings.get(shapes, lambda: _Recording(self._function, inputs))(*inputs)
+        def record() -> _Recording:
+            return _Recording(self._function, inputs, self._device, next(iter(self._recordings.kept.values()), None))
+
+        with _lock, torch.cuda.device(self._device):
+            self._uses[inputs[0].shape] += 1
+            if self._uses[inputs[0].shape] <= _WARM_UPS:
+                return _run_plainly(self._function, inputs, self._device)
+            return self._recordings.get(tuple(x.shape for x in inputs), record)(*inputs)

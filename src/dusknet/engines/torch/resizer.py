@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from dusknet.engines.torch.engine import upload
+from dusknet.engines.torch.transfers import upload
 from dusknet.vision.fit import FILL, Fit
 from dusknet.vision.pictures import Pixels
 

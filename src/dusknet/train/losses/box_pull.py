@@ -19,12 +19,12 @@ def box_pull(boxes: Tensor, truth: Tensor, kind: str) -> Tensor:
     with torch.enable_grad():
         doubled = 2 * size - size.detach()  # the same size, with twice the gradient
         inner, outer = _extents(centre, doubled, truth)
-        meets, shared = (inner > 0).all(1), inner.prod(1)
-        union = doubled.prod(1) + truth[:, 2:].prod(1) - shared
+        meets, shared = (inner > 0).all(1), _area(inner)
+        union = _area(doubled) + _area(truth[:, 2:]) - shared
         iou = shared / union
         measure = torch.where(union > 0 if kind == "iou" else meets, iou, 0)
         if kind == "giou":
-            measure = measure + union / outer.prod(1)
+            measure = measure + union / _area(outer)
         if kind in ("diou", "ciou"):
             mirrored = 2 * centre.detach() - centre  # the same centre, with the opposite gradient
             diagonal = _extents(mirrored, size, truth)[1].square().sum(1)
@@ -37,6 +37,12 @@ def box_pull(boxes: Tensor, truth: Tensor, kind: str) -> Tensor:
         strength = 8 / math.pi**2 * gap * penalty / (1 - iou.detach() + penalty + 1e-6)
         pull[:, 2:] += strength[:, None] * torch.stack([size[:, 1], -size[:, 0]], 1)
     return pull
+
+
+def _area(sides: Tensor) -> Tensor:
+    """The gradient of `prod` would make the host wait for a GPU, to look for zeros."""
+    width, height = sides.unbind(1)
+    return width * height
 
 
 def _extents(centre: Tensor, size: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,16 +10,23 @@ MASKED = -1234
 
 
 class SoftmaxRule(Rule):
+    def __init__(self, architecture: Architecture, index: int) -> None:
+        super().__init__(architecture, index)
+        layer = architecture.layers[index]
+        assert isinstance(layer, Softmax)
+        self._tree, self.replayable = layer.tree, not layer.tree
+
     def __call__(self, given: Pass) -> Verdict:
         source, output = given.outputs[self.index - 1].flatten(1), given.outputs[self.index].detach().flatten(1)
-        layer, truth = self.architecture.layers[self.index], given.truth.flatten(1)
-        assert isinstance(layer, Softmax)
-        truth, weight = on_paths(layer.tree.parents, truth) if layer.tree else (truth, 1.0)
+        truth = given.truth.flatten(1)
+        truth, weight = on_paths(self._tree.parents, truth) if self._tree else (truth, 1.0)
         delta = (truth - weight * output) * (not self.setting("noloss"))
         return source, delta, -(truth * output.clamp(min=1e-30).log()).sum()
 
 
 class CostRule(Rule):
+    replayable = True
+
     def __init__(self, architecture: Architecture, index: int) -> None:
         super().__init__(architecture, index)
         self._kind = self.choice("type", "sse", "masked", "smooth")

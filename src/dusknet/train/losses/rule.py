@@ -28,6 +28,9 @@ Verdict = tuple[Tensor, Tensor, Tensor]
 
 
 class Rule:
+    replayable = False
+    """Whether it launches the same work in every pass of one shape: it reads neither a GPU's values nor `seen`."""
+
     def __init__(self, architecture: Architecture, index: int) -> None:
         if index == 0:
             raise architecture.sections[0].header.error("this layer needs one before it to train")

@@ -31,6 +31,7 @@ class YoloRule(HeadRule):
         self._kind = self.choice("iou_loss", "mse", "iou", "giou", "diou", "ciou")
         self._likeness = self.choice("iou_thresh_kind", "iou", "giou", "diou", "ciou")
         self._smooth = self.setting("objectness_smooth")
+        self.replayable = self.setting("truth_thresh") >= 1
         options = architecture.sections[index].options
         if self._gaussian and self._smooth:
             raise options["objectness_smooth"].error("[Gaussian_yolo] cannot train with objectness_smooth; remove it")

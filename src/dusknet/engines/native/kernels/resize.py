@@ -9,30 +9,14 @@ from dusknet.engines.native.vector_math import truncate
 
 
 @dataclass(frozen=True)
-class Sampler:
-    channels: int
-
-    def sample(self, pixels: Ptr, start: Int, pitch: Int, rightwards: Vec, downwards: Vec) -> Vec:
-        """A pixel's channels. One load takes two neighbouring pixels."""
-        upper, lower = (pixels.load_bytes(line, 2 * self.channels) for line in (start, start + pitch))
-        return self._blend(upper, lower, rightwards, downwards)
-
-    def _blend(self, upper: Vec, lower: Vec, rightwards: Vec, downwards: Vec) -> Vec:
-        left, right = self._halves((lower - upper) * downwards + upper)
-        return (right - left) * rightwards + left
-
-    def _halves(self, pair: Vec) -> tuple[Vec, Vec]:
-        return pair.pick(range(self.channels)), pair.pick(range(self.channels, 2 * self.channels))
-
-
-@dataclass(frozen=True)
-class Resize(Sampler, Kernel):
+class Resize(Kernel):
     """Serves pictures of any size, for each axis comes as a table.
 
     A table has an int32 byte offset for each output position, then the next pixel's weight for each
     (negative outside the picture), then the bytes from one pixel to the next. Parts count rows.
     """
 
+    channels: int
     height: int
     width: int
     fill: float
@@ -60,8 +44,17 @@ class Resize(Sampler, Kernel):
                         (planes + (y * self.width + x) + plane * self.height * self.width).store(result)
 
     def _column(self, pixels: Ptr, line: Int, pitch: Int, downwards: Vec, column: Ptr) -> Vec:
-        rightwards = (column + self.width).splat(self.channels)
-        return self.sample(pixels, line + column.load_int(), pitch, rightwards, downwards)
+        """A pixel's channels. One load takes two neighbouring pixels."""
+        start, rightwards = line + column.load_int(), (column + self.width).splat(self.channels)
+        upper, lower = (pixels.load_bytes(offset, 2 * self.channels) for offset in (start, start + pitch))
+        return self._blend(upper, lower, rightwards, downwards)
+
+    def _blend(self, upper: Vec, lower: Vec, rightwards: Vec, downwards: Vec) -> Vec:
+        left, right = self._halves((lower - upper) * downwards + upper)
+        return (right - left) * rightwards + left
+
+    def _halves(self, pair: Vec) -> tuple[Vec, Vec]:
+        return pair.pick(range(self.channels)), pair.pick(range(self.channels, 2 * self.channels))
 
 
 class FixedPointResize(Resize):

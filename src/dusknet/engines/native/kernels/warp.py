@@ -1,59 +1,73 @@
 """A training picture's geometry and colour, in one pass from 8-bit pixels to 8-bit pixels."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import IntEnum
 
-from dusknet.engines.native.dsl import Index, Ptr, Vec, Words, as_floats, gathered, loop, select
-from dusknet.engines.native.kernels.boundary import BLOCK, transposed
-from dusknet.engines.native.kernels.resize import Sampler
+from dusknet.engines.native.dsl import Int, Ptr, Vec, Words, as_floats, gathered, loop, select, stack, when
+from dusknet.engines.native.kernels.pixel_words import bytes_at, offsets_of
 from dusknet.engines.native.vector_math import floor, truncate
 
+_RUN = 16
+"""Pixels at a time. Their work is one long chain, so it pays to have more than one vector of them."""
 
-class Colouring(NamedTuple):
-    hue: float = 0
-    """A share of the full turn, from -1 to 1."""
-    saturation: float = 1
-    exposure: float = 1
+
+class View(IntEnum):
+    """The words that say what to draw."""
+
+    PICTURE = 0
+    WIDTH = 1
+    HEIGHT = 2
+    PITCH = 3  # bytes from one of the picture's rows to the next
+    CANVAS = 4
+    CANVAS_WIDTH = 5
+    PLACE = 6  # left, top, right, bottom
+    NUMBERS = 10  # floats: an affine matrix; hue, saturation and exposure; the colour outside the picture
+    SIZE = 11
 
 
 @dataclass(frozen=True)
-class Warp(Sampler):
-    """Serves any sizes. It runs on the calling thread, since pictures are made side by side.
+class Warp:
+    """Serves any sizes. It runs on the calling thread, since canvases are drawn side by side."""
 
-    The first words are the addresses of the picture, the canvas and some floats: an affine matrix from canvas
-    to picture, a Colouring, and the colour outside the picture. The second are the picture's width and height,
-    its bytes from row to row, and the canvas's height and width, which is a multiple of BLOCK.
-    """
+    channels: int
 
-    def generate(self, addresses: Words, sizes: Words) -> None:
-        picture, canvas, numbers = (addresses.floats(i) for i in range(3))
-        width, height, pitch, rows, columns = (sizes[i] for i in range(5))
-        given = [(numbers + i).splat(BLOCK) for i in range(9 + self.channels)]
+    def generate(self, views: Words, count: Words) -> None:
+        for index in loop(count[0]):
+            self._draw(views + index * View.SIZE)
+
+    def _draw(self, view: Words) -> None:
+        picture, pitch = view.floats(View.PICTURE), view[View.PITCH]
+        canvas, canvas_width = view.floats(View.CANVAS), view[View.CANVAS_WIDTH]
+        left, top, right, bottom = (view[View.PLACE + i] for i in range(4))
+        given = [(view.floats(View.NUMBERS) + i).splat(_RUN) for i in range(9 + self.channels)]
         matrix, colouring, fill = (given[:3], given[3:6]), given[6:9], given[9:]
-        limits = as_floats(width, BLOCK), as_floats(height, BLOCK)
-        for y in loop(rows):
-            for x in loop(0, columns, BLOCK):
-                across, down = as_floats(x, BLOCK) + Vec.counting(BLOCK) + 0.5, as_floats(y, BLOCK) + 0.5
+        width, height = (as_floats(view[side], _RUN) for side in (View.WIDTH, View.HEIGHT))
+        for y in loop(top, bottom):
+            for x in loop(left, right, _RUN):
+                across, down = as_floats(x, _RUN) + Vec.counting(_RUN) + 0.5, as_floats(y, _RUN) + 0.5
                 u, v = (across * a + down * b + c for a, b, c in matrix)
-                outside = (u < 0) | (u > limits[0]) | (v < 0) | (v > limits[1])
-                (left, rightwards), (top, downwards) = _split(u, limits[0]), _split(v, limits[1])
-                samples = [
-                    self.sample(
-                        picture,
-                        top.lane(i) * pitch + left.lane(i) * self.channels,
-                        pitch,
-                        rightwards.pick([i] * self.channels),
-                        downwards.pick([i] * 2 * self.channels),
-                    )
-                    for i in range(BLOCK)
-                ]
-                planes = [select(outside, *pair) for pair in zip(fill, transposed(samples), strict=False)]
-                self._store(_recoloured(planes, *colouring), canvas, (y * columns + x) * self.channels)
+                outside = (u < 0) | (u > width) | (v < 0) | (v > height)
+                samples = self._sample(picture, pitch, *_split(u, width), *_split(v, height))
+                planes = [select(outside, *pair) for pair in zip(fill, samples, strict=True)]
+                self._store(_recoloured(planes, *colouring), canvas, y * canvas_width + x, right - x)
 
-    def _store(self, planes: list[Vec], canvas: Ptr, offset: Index) -> None:
-        pixels = gathered([*planes, *planes[:1] * (BLOCK - self.channels)])
-        interleaved = [channel * BLOCK + pixel for pixel in range(BLOCK) for channel in range(self.channels)]
-        canvas.store_bytes(offset, pixels + 0.5, interleaved)
+    def _sample(self, picture: Ptr, pitch: Int, column: Vec, rightwards: Vec, row: Vec, downwards: Vec) -> list[Vec]:
+        offsets = offsets_of(row, column, pitch, self.channels)
+        upper, lower = (bytes_at(picture, offsets, line, 2 * self.channels) for line in (0, pitch))
+        pair = [(below - above) * downwards + above for above, below in zip(upper, lower, strict=True)]
+        return [(right - left) * rightwards + left for left, right in zip(pair, pair[self.channels :], strict=False)]
+
+    def _store(self, planes: list[Vec], canvas: Ptr, first: Int, room: Int) -> None:
+        """A run of pixels from the `first` on, or as many as there is room for."""
+        channels, spare = self.channels, stack(_RUN)
+        rounded = gathered([*planes, *planes[:1] * (4 - channels)]) + 0.5
+        interleaved = [channel * _RUN + pixel for pixel in range(_RUN) for channel in range(channels)]
+        with when(room >= _RUN):
+            canvas.store_bytes(first * channels, rounded, interleaved)
+        with when(room < _RUN):
+            spare.store_bytes(0, rounded, interleaved)
+            for byte in loop(room * channels):
+                canvas.store_bytes(first * channels + byte, spare.load_bytes(byte, 1), [0])
 
 
 def _split(coordinate: Vec, length: Vec) -> tuple[Vec, Vec]:
