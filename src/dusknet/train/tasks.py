@@ -99,8 +99,10 @@ class PictureTask(Task, Generic[Sample]):
         return [self.valid[index] for index in team.share(len(self.valid))]
 
     def with_others(self, samples: Sequence[Sample], views: int, random: Random) -> list[list[Sample]]:
-        others = iter(random.integers(len(self.train), size=len(samples) * (views - 1)).tolist())
-        return [[sample, *(self.train[next(others)] for _ in range(views - 1))] for sample in samples]
+        rows = [[sample] for sample in samples]
+        for row, others in zip(rows, random.integers(len(self.train), size=(len(rows), views - 1)), strict=True):
+            row.extend(self.train[index] for index in others)
+        return rows
 
     def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
         """Every rank plans the whole batch, and draws its own share."""
