@@ -101,8 +101,9 @@ def _winograds(
         return round_up(ceil_div(source.padded, chunks), source.lanes)
 
     kernel = functools.partial(Winograd, Output(result), source, rows, columns, tile)
-    arithmetics = [(False, chunk(512))] * (points * source.channels * result.padded <= _MOST_STORED)
-    if _takes_pairs(source, result, target) and points * source.channels * result.padded <= _MOST_STORED_INT16:
+    stored = whole.filter_points * source.channels * result.padded
+    arithmetics = [(False, chunk(512))] * (stored <= _MOST_STORED)
+    if _takes_pairs(source, result, target) and stored <= _MOST_STORED_INT16:
         arithmetics += [
             (True, max(c for c in range(2 * source.lanes, 513, 2 * source.lanes) if source.channels % c == 0))
         ]
@@ -145,7 +146,7 @@ def missing(floats: float, target: Target) -> float:
 def _storing_cycles(kernel: Direct | Winograd) -> float:
     if not (isinstance(kernel, Winograd) and kernel.stored):
         return 0
-    return _SHARED_FLOAT * kernel.points * kernel.source.channels * kernel.output.layout.padded + _STEP
+    return _SHARED_FLOAT * kernel.filter_points * kernel.source.channels * kernel.output.layout.padded + _STEP
 
 
 def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
@@ -153,7 +154,7 @@ def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
     vectors, shared = blocks * kernel.tile.vectors, kernel.phase != "all"
     size = 0.5 if kernel.int16 else 1
     input_floats = count * points * source.padded * size
-    filter_vectors = points * source.channels * vectors
+    filter_vectors = kernel.filter_points * source.channels * vectors
     filter_floats = filter_vectors * kernel.output.layout.lanes * size
     resident = kernel.scratch + (kernel.inputs_size if shared else 0)
 
@@ -164,7 +165,7 @@ def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
     if kernel.int16:
         total += count * points * kernel.chunks * (rounding_cycles(kernel.chunk // source.lanes) + 1.5 * vectors)
     total += _INPUT_VECTOR * count * source.vectors * (kernel.columns.span * kernel.rows.products + points)
-    total += _OUTPUT_VECTOR * count * vectors * (points + kernel.rows.outputs * kernel.columns.products)
+    total += _OUTPUT_VECTOR * count * vectors * (kernel.sums + kernel.rows.outputs * kernel.columns.sums)
     total += _FAR_FLOAT * input_floats * (blocks + 4) * missing(resident, target)
     if kernel.stored:
         total += _FAR_FLOAT * filter_floats * kernel.groups * missing(resident + filter_floats, target)

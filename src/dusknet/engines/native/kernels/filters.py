@@ -23,7 +23,7 @@ class Filters(Kernel):
 
     @property
     def points(self) -> int:
-        return self.rows.products * self.columns.products
+        return self.rows.filters * self.columns.filters
 
     @property
     def taps(self) -> int:
@@ -65,10 +65,11 @@ class Filters(Kernel):
     def transform(self, packed: Ptr, panels: Ptr, stride: int) -> None:
         """One piece."""
         height, size, width = self.rows.window.size, self.columns.window.size, self.width
+        down, across = (scheme.matrices.filter[: scheme.filters] for scheme in (self.rows, self.columns))
         for channel in loop(self.channels):
             for vector in loop(0, width, self.lanes):
                 first = packed + (channel * (height * size * width) + vector)
                 columns = [(first + j * width).load_many(height, size * width, self.lanes) for j in range(size)]
-                half = zip(*(transform(self.rows.matrices.filter, column) for column in columns), strict=True)
-                points = (point for row in half for point in transform(self.columns.matrices.filter, row))
+                half = zip(*(transform(down, column) for column in columns), strict=True)
+                points = (point for row in half for point in transform(across, row))
                 (panels + (channel * width + vector)).store_many(points, stride)

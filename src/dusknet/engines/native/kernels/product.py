@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Position, Ptr, Var, Vec, at_most
+from dusknet.engines.native.dsl import Bool, Position, Ptr, Var, Vec, at_most, when
 from dusknet.engines.native.kernels.base import Layout, ceil_div
 from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Array
@@ -24,9 +24,10 @@ class Tile(NamedTuple):
         return max(multiplies / 2, loads / 2, 4.5) + loads / 16
 
     def strips_cycles(self, rows: int) -> float:
-        """For one step over `rows` rows, with a shorter tile for those left over."""
-        whole, rest = divmod(rows, self.rows)
-        return whole * self.cycles + (self._replace(rows=rest).cycles if rest else 0)
+        """For one step over `rows` rows, in strips of nearly equal height."""
+        strips = ceil_div(rows, self.rows)
+        height, taller = divmod(rows, strips)
+        return (strips - taller) * self._replace(rows=height).cycles + taller * self._replace(rows=height + 1).cycles
 
 
 def tiles(target: Target, rows: int, vectors: int) -> Iterator[Tile]:
@@ -57,11 +58,12 @@ class Sums:
     def _multiply_add(self, value: Vec, weight: Vec, total: Vec) -> Vec:
         return value * weight + total
 
-    def add_stored(self, earlier: Ptr, stride: int) -> None:
-        for r, v, total in self:
-            self._sums[r][v].value = total + (earlier + (r * stride + v * self._lanes)).load(self._lanes)
-
-    def store(self, totals: Ptr, stride: int) -> None:
+    def store(self, totals: Ptr, stride: int, adding: Bool | None = None) -> None:
+        """In place of what is there, or else `adding` to it."""
+        if adding is not None:
+            with when(adding):
+                for r, v, total in self:
+                    self._sums[r][v].value = total + (totals + (r * stride + v * self._lanes)).load(self._lanes)
         for r, v, total in self:
             (totals + (r * stride + v * self._lanes)).store(total)
 

@@ -2,16 +2,17 @@
 
 Data and filter are evaluated at a few points, multiplied point by point, and interpolated. A strided
 convolution is the sum of unstrided ones over the phases of its input, so its matrices are theirs, stacked.
+The phases use the same points, so their products can be added up before they are interpolated.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Int
+from dusknet.engines.native.dsl import Int, loop
 from dusknet.graph.ops import Array, Window
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
@@ -38,6 +39,25 @@ class Scheme:
         return self.window.size + min(self.window.stride, self.window.size) * (self.outputs - 1)
 
     @property
+    def sums(self) -> int:
+        """What is left of the products once those at the same point are added up."""
+        return (
+            self.products if self.window.stride == 1 else self.outputs - 1 + -(-self.window.size // self.window.stride)
+        )
+
+    def products_in(self, total: Int) -> Iterator[Int]:
+        """A loop over the products of one sum."""
+        return iter([total]) if self.sums == self.products else loop(total, self.products, self.sums)
+
+    @property
+    def filters(self) -> int:
+        """The different values that a filter has. A last phase of a single tap has that one at all its points."""
+        return self.sums + 1 if (self.window.size, self.window.stride) == (3, 2) else self.products
+
+    def filter_of(self, product: Int) -> Int:
+        return product if self.filters == self.products else product.minimum(self.filters - 1)
+
+    @property
     def span(self) -> int:
         """Inputs that the outputs depend on."""
         return (self.outputs - 1) * self.window.stride + self.window.size
@@ -45,6 +65,11 @@ class Scheme:
     @property
     def matrices(self) -> Matrices:
         return _matrices(self.outputs, self.window.size, self.window.stride)
+
+    @property
+    def interpolation(self) -> Array:
+        """From the sums to the outputs."""
+        return self.matrices.result[:, : self.sums]
 
     @property
     def shrinks(self) -> bool:
@@ -102,11 +127,14 @@ def most_outputs(window: Window) -> int:
 @functools.cache
 def _matrices(outputs: int, size: int, stride: int) -> Matrices:
     data, filters, results = [], [], []
+    first = _unstrided(outputs, len(range(0, size, stride)))
     for phase in range(min(stride, size)):
         piece = _unstrided(outputs, len(range(phase, size, stride)))
-        data.append(piece.data @ np.eye((outputs - 1) * stride + size)[phase::stride])
+        result = first.result[:, : len(piece.data)]  # the piece's own columns, but for a factor each
+        factors = (piece.result * result).sum(0) / (result * result).sum(0)
+        data.append(factors[:, None] * piece.data @ np.eye((outputs - 1) * stride + size)[phase::stride])
         filters.append(piece.filter @ np.eye(size)[phase::stride])
-        results.append(piece.result)
+        results.append(result)
     return Matrices(np.vstack(data), np.vstack(filters), np.hstack(results))
 
 
@@ -116,7 +144,8 @@ def _spread_matrices(pairs: int, size: int, lag: int) -> Matrices:
     data, filters, results = [], [], []
     for phase in (0, 1):
         first_tap = (phase + lag) % 2
-        piece, skipped = _unstrided(pairs, len(range(first_tap, size, 2))), (phase + first_tap - lag) // 2
+        taps, skipped = len(range(first_tap, size, 2)), (phase + first_tap - lag) // 2
+        piece = _unstrided(pairs, taps) if taps > 1 else Matrices(np.eye(pairs), np.ones((pairs, 1)), np.eye(pairs))
         data.append(piece.data @ np.eye(piece.data.shape[1], pairs + (size - lag) // 2, skipped))
         filters.append(piece.filter @ np.eye(size)[first_tap::2])
         results.append(np.eye(2 * pairs)[:, phase::2] @ piece.result)
@@ -124,15 +153,15 @@ def _spread_matrices(pairs: int, size: int, lag: int) -> Matrices:
 
 
 def _unstrided(outputs: int, size: int) -> Matrices:
-    if size == 1:
-        return Matrices(np.eye(outputs), np.ones((outputs, 1)), np.eye(outputs))
     points = np.array(POINTS[: outputs + size - 2], float)
 
     def evaluation(terms: int) -> Array:
         return np.vstack([np.eye(terms)[-1], np.vander(points, terms, increasing=True)])
 
     vanishing = [np.atleast_1d(np.poly(np.delete(points, i))) for i in range(len(points))]
-    data = np.vstack([np.poly(points)[::-1], *(np.append(polynomial[::-1], 0) for polynomial in vanishing)])
+    data = np.vstack(
+        [np.atleast_1d(np.poly(points))[::-1], *(np.append(polynomial[::-1], 0) for polynomial in vanishing)]
+    )
     # Lagrange's denominators go to the result, which leaves the filter's matrix the cheapest of the three,
     # and that of a smaller scheme the first rows of a larger one's.
     denominators = [1, *(np.polyval(*pair) for pair in zip(vanishing, points, strict=True))]

@@ -56,9 +56,7 @@ class DirectGradient(Kernel):
                         channel = vector * self.gradient.lanes
                         sums = self._sum(Tile(rows, vectors), source, gradient + channel, weight, *lines)
                         totals = result + (weight * self.result.stride + channel)
-                        with when(top > first):
-                            sums.add_stored(totals, self.result.stride)
-                        sums.store(totals, self.result.stride)
+                        sums.store(totals, self.result.stride, adding=top > first)
 
     def _sum(self, tile: Tile, source: Ptr, gradient: Ptr, weight: Int, top: Int, bottom: Int) -> Sums:
         sums = Sums(tile.rows, [Vec.of(0, self.gradient.lanes)] * tile.vectors)

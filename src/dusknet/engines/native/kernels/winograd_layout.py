@@ -4,7 +4,7 @@ Tiles go through in groups, channels in chunks and filters in blocks:
 
     inputs    [chunk][point][tile][channel]
     filters   [point][channel][filter]         stored ones: for each block and chunk
-    products  [point][tile][filter]
+    products  [sum][tile][filter]
 
 Points lie an odd number of cache lines apart, or they would all fall into a few of the cache's sets.
 """
@@ -81,6 +81,14 @@ class WinogradLayout(Kernel):
     def points(self) -> int:
         return self.tiling.points
 
+    @property
+    def filter_points(self) -> int:
+        return self.rows.filters * self.columns.filters
+
+    @property
+    def sums(self) -> int:
+        return self.rows.sums * self.columns.sums
+
     @functools.cached_property
     def chunks(self) -> int:
         return ceil_div(self.source.channels, self.chunk)
@@ -116,7 +124,7 @@ class WinogradLayout(Kernel):
     @property
     def packed_chunk(self) -> int:
         """Floats of weights for one block and chunk."""
-        taps = self.points if self.stored else self.rows.window.size * self.columns.window.size
+        taps = self.filter_points if self.stored else self.rows.window.size * self.columns.window.size
         return taps * self.row * self.blocks.width
 
     @property
@@ -124,8 +132,10 @@ class WinogradLayout(Kernel):
         """Of a half-transformed tile, the products, the filters (or an unrounded tile), the inputs, and the end."""
         sizes = (
             self.points * LINE,
-            self.points * self.product_stride,
-            self.points * (odd_lines(self.chunk) if self.int16 else 0 if self.stored else self.filter_stride),
+            self.sums * self.product_stride,
+            self.points * odd_lines(self.chunk)
+            if self.int16
+            else self.filter_points * self.filter_stride * (not self.stored),
             self.inputs_size if self.phase == "all" else 0,
         )
         return [0, *itertools.accumulate(sizes)]
