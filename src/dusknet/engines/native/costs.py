@@ -109,7 +109,8 @@ def _winograds(
         ]
     for int16, channels in arithmetics:
         fitting = room * 2 // 3 // (source.padded // (1 + int16) + width)
-        for most in dict.fromkeys(group(size, threads) for size in (1, fitting, 42)):
+        least = 1 if stored <= target.cache // 2 else 2 * tile.rows  # one strip would outrun filters from afar
+        for most in dict.fromkeys(group(size, threads) for size in (least, max(least, fitting), 42)):
             yield kernel(most, channels, stored=True, int16=int16)
         yield kernel(group(room // width), channels, stored=True, phase="products", int16=int16)
     fresh = chunk(1 << max(1, room * 2 // 3 // width).bit_length() - 1)
