@@ -58,21 +58,25 @@ class SlidingKernel(RowKernel):
         strips = [self._strip(x, min(length, layout.width - x)) for x in range(0, layout.width, length)]
         for line in loop(call.first, call.last):
             (sample, y), start = layout.locate(line), 0
-            own = source + self.source.offset(sample, 0, 0)
+            top = y * self.rows.stride - self.rows.before
+            own, rows = source + self.source.offset(sample, top, 0), self._real_rows(top)
             for strip, alike in itertools.groupby(strips):
                 stop = start + length * len(list(alike))
                 for x in loop(start, stop, length):
                     for channel in loop(call.first_channel, call.last_channel, layout.lanes):
-                        for position, value in enumerate(self._slide(strip, own, constants, y, x, channel)):
+                        for position, value in enumerate(self._slide(strip, own, constants, rows, x, channel)):
                             writer.write(value, line * layout.width + x, channel, position)
                 start = stop
 
-    def _slide(self, strip: Strip, source: Ptr, constants: list[Ptr], y: Int, x: Int, channel: Int) -> list[Vec]:
+    def _slide(
+        self, strip: Strip, source: Ptr, constants: list[Ptr], rows: tuple[Int, Int], x: Int, channel: Int
+    ) -> list[Vec]:
+        """`source` is the line on which the window starts, and `rows` those of its rows that are real."""
         totals = [Var(self.start(constants, channel)) for _ in range(strip.outputs)]
-        top, stride = y * self.rows.stride - self.rows.before, self.source.stride
-        for row in loop(*self._real_rows(top)):
+        stride = self.source.stride
+        for row in loop(*rows):
             taps, sums = self.taps(constants, channel, row), [total.value for total in totals]
-            first = (top + row * self.rows.dilation) * self.source.width + x * self.columns.stride
+            first = row * (self.rows.dilation * self.source.width) + x * self.columns.stride
             line = source + (first * stride + channel)
             for column, uses in strip.uses.items():
                 value = (line + column * stride).load(self.output.layout.lanes)
