@@ -19,8 +19,11 @@ from dusknet.engines.native import compiler, target, threads
 from dusknet.engines.native.kernels.pointwise import Pointwise
 from dusknet.engines.native.plan import NumpyStep
 from dusknet.engines.native.runtime import Job, Lead
+from dusknet.graph.ops import Conv
+from dusknet.graph.passes import for_inference
+from dusknet.graph.tensor import ancestry
 
-from support import assert_close, noise, photo, run_dusknet, write_detector, write_model
+from support import assert_close, meaning, noise, photo, run_dusknet, write_detector, write_model
 
 
 @pytest.fixture
@@ -184,6 +187,24 @@ def test_routes_and_epilogues_cost_no_step(tmp_path):
     body = f"{conv} [route] layers=-1 groups=2 group_id=1 {conv} [shortcut] from=0 [sam] from=0 [route] layers=-1,0"
     labels = [step.kernel.label for step in steps_of(dusknet.load(*write_model(tmp_path, body)))]
     assert labels == ["import", "direct 1x1", "direct 1x1", "export"]
+
+
+@pytest.mark.parametrize(
+    ("middle", "layers", "convolutions"),
+    [
+        ("filters=16 activation=linear", [1], 1),
+        ("filters=16 activation=linear", [0, 1], 2),
+        ("filters=16 activation=leaky", [1], 2),
+        ("filters=2 activation=linear", [1], 2),
+        ("filters=18 groups=3 activation=linear", [1], 2),
+    ],
+)
+def test_linear_convolutions_merge_where_that_is_less_work(tmp_path, middle, layers, convolutions):
+    body = f"[conv] size=3 pad=1 stride=2 batch_normalize=1 {middle} [conv] filters=24 batch_normalize=1"
+    model, x = dusknet.load(*write_model(tmp_path, body)), noise(2, 3, 7, 9)
+    graph = [model.architecture.build().outputs[index] for index in layers]
+    assert sum(isinstance(t.op, Conv) for t in ancestry(for_inference(graph, model.parameters))) == convolutions
+    assert_close(model.forward(x, layers)[-1], meaning(graph, {**model.parameters, "input": x})[-1])
 
 
 def test_the_core_layers_run_on_generated_kernels(tmp_path):

@@ -77,6 +77,31 @@ def fold_batch_norm(graph: Graph) -> list[Tensor]:
     return rewrite(graph, rule)
 
 
+def merge_convolutions(graph: Graph) -> list[Tensor]:
+    """Makes one of a convolution and a 1x1 that follows with nothing between, where that is less arithmetic."""
+    readers = consumers(graph)
+    needed = {x.layer for x in ancestry(graph) if isinstance(x.op, ops.Conv) and (x in graph or len(readers[x]) > 1)}
+
+    def rule(second: Tensor) -> Tensor:
+        if second.op != ops.Conv(ops.Window(1), ops.Window(1)):
+            return second
+        first, mixing, shift = second.inputs
+        if not isinstance(first.op, ops.Conv) or first.op.groups > 1 or first.layer in needed:
+            return second
+        source, weight, bias = first.inputs
+        if weight.varies or mixing.varies:
+            return second
+
+        def mixed(array: Tensor) -> Tensor:
+            product = mixing.reshape(second.channels, first.channels) @ array.reshape(first.channels, array.size)
+            return product.reshape(second.channels, *array.shape[1:])
+
+        merged = Tensor(first.op, source, mixed(weight), mixed(bias) + shift)
+        return merged if flops_of(merged) < flops_of(first) + flops_of(second) else second
+
+    return rewrite(graph, rule)
+
+
 def fold_constants(graph: Graph) -> list[Tensor]:
     """Computes now whatever depends on constants alone."""
 
@@ -89,7 +114,7 @@ def fold_constants(graph: Graph) -> list[Tensor]:
 
 def for_inference(graph: Graph, parameters: Mapping[str, Array], keep: Container[str] = ()) -> list[Tensor]:
     """What every inference engine starts from. `keep` names the activations that it has primitives for."""
-    return expand_activations(fold_batch_norm(bind(graph, parameters)), keep)
+    return merge_convolutions(expand_activations(fold_batch_norm(bind(graph, parameters)), keep))
 
 
 def flops_of(x: Tensor) -> int:

@@ -87,16 +87,19 @@ def lay_out_arena(uses: Sequence[Sequence[Buffer]], target: Target) -> int:
     that wrote it last, where otherwise a write would first have to take it from another core.
     """
 
-    def family(buffer: Buffer) -> int:
-        return min(buffer.size, 8 * target.cache)
+    def is_small(buffer: Buffer) -> bool:
+        return buffer.size < 8 * target.cache
 
+    small = {buffer for buffers in uses for buffer in buffers if is_small(buffer)}
     blocks: dict[int, Buffer] = {}
-    for size in sorted({family(buffer) for buffers in uses for buffer in buffers}):
-        blocks[size] = Buffer(pack([[buffer for buffer in buffers if family(buffer) == size] for buffers in uses]))
-    if (end := pack([list(blocks.values())])) > 24 * target.cache:  # past the caches, memory counts for more
-        end = pack([[blocks[family(buffer)] for buffer in buffers] for buffers in uses])
-    for buffer in {buffer for buffers in uses for buffer in buffers}:
-        buffer.offset += blocks[family(buffer)].offset
+    for size in sorted({buffer.size for buffer in small}):
+        blocks[size] = Buffer(pack([[buffer for buffer in buffers if buffer.size == size] for buffers in uses]))
+    large = [[buffer for buffer in buffers if not is_small(buffer)] for buffers in uses]
+    end = pack([list(blocks.values())], pack(large))
+    if end > 24 * target.cache:  # past the caches, memory counts for more
+        end = pack([[blocks.get(buffer.size, buffer) for buffer in buffers] for buffers in uses])
+    for buffer in small:
+        buffer.offset += blocks[buffer.size].offset
     return end
 
 

@@ -16,7 +16,8 @@ Part = tuple[int, int, int, int]
 SCRATCH, ARENA, FLAGS = range(3)
 """The first memory regions: the thread's own, that of the maps, and that for reports to the caller."""
 
-
+_LEAD = 512
+"""Floats of work by which a prefetch runs ahead."""
 _SLOW_FUNCTIONS = {"exp": 5, "sigmoid": 8, "tanh": 10, "power": 12, "divide": 3, "sqrt": 4}
 
 
@@ -154,6 +155,14 @@ class Writer:
             else:
                 values.append(vector_math.FUNCTIONS[function](*(values[i] for i in arguments)))
         (self._destination + (pixel * layout.stride + channel) + step * layout.stride).store(values[-1])
+
+    def look_ahead(self, pixel: Int, channel: Index) -> None:
+        """Prefetches from maps that are slices of others, whose gaps the processor does not see past."""
+        whole = self._output.layout
+        for layout, address in zip((whole, *self._output.operands), (self._destination, *self._operands), strict=True):
+            if layout.pixels == whole.pixels and layout.stride > layout.padded + LINE:
+                later = ceil_div(_LEAD, layout.padded) * layout.stride
+                (address + (pixel * layout.stride + channel) + later).prefetch(1)
 
     def _read(self, index: int, pixel: Int, channel: Index, step: int) -> Vec:
         """An operand, broadcast along the axes on which it has size 1."""

@@ -36,6 +36,7 @@ class Pointwise(RowKernel):
             sample, y = layout.locate(line)
             for x in loop(layout.width):
                 for channel in loop(call.first_channel, call.last_channel, layout.lanes):
+                    writer.look_ahead(line * layout.width + x, channel)
                     writer.write(self.result(sources, Place(sample, y, x), channel), line * layout.width + x, channel)
 
 
