@@ -11,12 +11,13 @@ import torch
 
 import dusknet
 from dusknet import DusknetError
+from dusknet.engines.native.target import host
 from dusknet.engines.torch import replay
 from dusknet.engines.torch.engine import TorchEngine
 from dusknet.engines.torch.resizer import resize
 from dusknet.errors import DusknetWarning
 from dusknet.train import step
-from dusknet.train.step import Method
+from dusknet.train.method import Method
 from dusknet.vision.fit import Fit
 
 from runs import BODY, CLASSIFIER, RECIPE, YOLO, cfg_for, files_of, training
@@ -193,5 +194,5 @@ def test_running_out_of_memory_raises_the_subdivisions(data, monkeypatch):
     ],
 )
 def test_the_default_engine(data, monkeypatch, features, precision, iterations, expected):
-    monkeypatch.setattr(step, "host", lambda target=step.host(): target._replace(features=features))  # noqa: B008
+    monkeypatch.setattr("dusknet.train.method.host", lambda: host()._replace(features=features))
     assert training(data, cfg_for(iterations), precision=precision).method == expected

@@ -202,7 +202,7 @@ def test_routes_and_epilogues_cost_no_step(tmp_path):
 def test_linear_convolutions_merge_where_that_is_less_work(tmp_path, middle, layers, convolutions):
     body = f"[conv] size=3 pad=1 stride=2 batch_normalize=1 {middle} [conv] filters=24 batch_normalize=1"
     model, x = dusknet.load(*write_model(tmp_path, body)), noise(2, 3, 7, 9)
-    graph = [model.architecture.build().outputs[index] for index in layers]
+    graph, _ = model.architecture.build().graph(layers)
     assert sum(isinstance(t.op, Conv) for t in ancestry(for_inference(graph, model.parameters))) == convolutions
     assert_close(model.forward(x, layers)[-1], meaning(graph, {**model.parameters, "input": x})[-1])
 

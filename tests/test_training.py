@@ -167,6 +167,14 @@ def test_drafts_that_a_kill_left_are_removed(data):
     assert [draft.exists() for draft in drafts] == [False, False, True]
 
 
+@pytest.mark.parametrize(("line", "expected"), [("", [100, 201]), ("savelast=100", [100, 200, 201])])
+def test_quick_runs_save_less_often_unless_told(data, monkeypatch, line, expected):
+    monkeypatch.setattr("dusknet.train.loop._SECONDS_BETWEEN_SAVES", 3600)
+    data.write_text(data.read_text().replace("savelast=5", line))
+    run = training(data, cfg_for(201, CLASSIFIER), validate=False)
+    assert [progress.iteration for progress in run if run.backup.last in run.saved] == expected
+
+
 def test_a_new_run_does_not_replace_an_earlier_one(data):
     cfg = cfg_for(2)
     list(training(data, cfg))

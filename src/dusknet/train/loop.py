@@ -1,6 +1,7 @@
 """A training run, as a stream of events that any interface can show."""
 
 import functools
+import math
 import secrets
 import time
 from collections.abc import Iterator
@@ -27,14 +28,18 @@ from dusknet.train.characters import CharacterTask
 from dusknet.train.classifier import ClassifierTask
 from dusknet.train.detector import DetectorTask
 from dusknet.train.followers import followers
+from dusknet.train.method import Method
 from dusknet.train.options import Options
 from dusknet.train.records import Metrics, Progress, draw_batch
 from dusknet.train.schedule import Schedule
 from dusknet.train.start import Start
-from dusknet.train.step import Method, Stepper
+from dusknet.train.step import Stepper
 from dusknet.train.support import check_trainable
 from dusknet.train.tasks import Batch, PictureTask, Task
 from dusknet.train.team import RankLostError, Team, place
+
+_SECONDS_BETWEEN_SAVES = 30
+"""On a GPU, a hundred iterations can take less time than one save."""
 
 
 class Training:
@@ -57,7 +62,9 @@ class Training:
         self.task = self._task(files) if files else CharacterTask(architecture, data)
         self.task.for_gpu = self.device.type == "cuda"
         self.backup = Backup(options.backup or (files.backup if files else Path("backup")), options.stem or cfg.stem)
-        self._last_every = (files and files.count("savelast")) or 100
+        stated = files and files.count("savelast")
+        self._last_every, self._seconds_between_saves = (stated, 0) if stated else (100, _SECONDS_BETWEEN_SAVES)
+        self._next_save = -math.inf
         self._numbered_every = (files and files.count("saveweights")) or (1000 if self.iterations < 10_000 else 10_000)
         self._score_every = max(100, options.score_epochs * self.task.epoch // self.task.rows)
 
@@ -201,7 +208,8 @@ class Training:
             self._save_weights(iteration)
         if finished:
             self._save_weights("final")
-        if finished or stopping or iteration % self._last_every == 0:
+        if finished or stopping or (iteration % self._last_every == 0 and time.monotonic() >= self._next_save):
+            self._next_save = time.monotonic() + self._seconds_between_saves
             standing = self.standing._replace(loss_scaling=self._step.scaler.state_dict() or None)
             self.backup.save(self.network, self._optimiser, standing)
             self.saved.append(self.backup.last)

@@ -1,59 +1,22 @@
 """One iteration's work on this rank: the passes, the exchange of gradients, and the update."""
 
-import importlib.util
 import math
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Literal, NamedTuple
 
 import torch
 
-from dusknet.engines.native.target import host
 from dusknet.engines.torch.engine import use_threads
 from dusknet.engines.torch.replay import Function, Replayed
 from dusknet.errors import DusknetError, warn
-from dusknet.model import EngineName, Precision
 from dusknet.nn import Network
 from dusknet.recent import Recent
-from dusknet.train.accelerated import Accelerated, pays
+from dusknet.train.accelerated import Accelerated
 from dusknet.train.losses import Objective
+from dusknet.train.method import Method
 from dusknet.train.optimiser import Optimiser
 from dusknet.train.tasks import Batch, Task
 from dusknet.train.team import RankLostError, Team
-
-
-class Method(NamedTuple):
-    """How the passes are computed."""
-
-    engine: EngineName
-    half: torch.dtype | None = None
-    compiled: bool = False
-
-    def __str__(self) -> str:
-        words = ["native kernels" if self.engine == "native" else "PyTorch", *["compiled"] * self.compiled]
-        return ", ".join([*words, str(self.half or torch.float32).removeprefix("torch.")])
-
-    @classmethod
-    def choose(
-        cls, task: Task, device: torch.device, engine: EngineName | Literal["auto"], precision: Precision
-    ) -> "Method":
-        fast, recurrent = precision == "fast", bool(task.architecture.build().states)
-        if engine == "native":
-            if device.type != "cpu" or recurrent:
-                raise DusknetError("the native engine trains on a CPU, and not recurrent networks; use --engine torch")
-            return cls("native")
-        if device.type == "cuda":
-            half = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-            has_compiler = bool(importlib.util.find_spec("triton") and shutil.which("gcc"))
-            return cls("torch", half, has_compiler and task.steady and not recurrent) if fast else cls("torch")
-        if device.type != "cpu":
-            return cls("torch")
-        # Vector bfloat16 at most halves the arithmetic, as Winograd does already; matrix units go further.
-        features = host().features.split(",")
-        if engine == "auto" and not (fast and "+amx-bf16" in features) and pays(task):
-            return cls("native")
-        return cls("torch", torch.bfloat16 if fast and "+avx512bf16" in features else None)
 
 
 class Stepper:
@@ -93,12 +56,13 @@ class Stepper:
             undo()
         news = torch.stack([loss, torch.full_like(loss, stopping)])
         try:
-            team.add_up([news, *self.optimiser.gradients(), *statistics])
+            if team.size > 1:
+                team.add_up([news, *self.optimiser.gradients(), *statistics])
+                for statistic in statistics:
+                    statistic /= team.size
         except RankLostError:
             undo()
             raise
-        for statistic in statistics if team.size > 1 else ():
-            statistic /= team.size
         total, stoppers = news.tolist()
         if not math.isfinite(total):
             remedy = "lower learning_rate or raise burn_in. The files saved so far are sound"

@@ -63,8 +63,6 @@ class Team(NamedTuple):
 
     def add_up(self, tensors: Sequence[torch.Tensor]) -> None:
         """Each becomes its sum over the ranks. They travel as one message."""
-        if self.size == 1:
-            return
         message = torch.cat([tensor.reshape(-1) for tensor in tensors])
         with _in_touch():
             dist.all_reduce(message)

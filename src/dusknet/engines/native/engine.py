@@ -16,9 +16,13 @@ from dusknet.engines.native.planner import Planner
 from dusknet.engines.native.program import Program, Workspace
 from dusknet.engines.native.target import Target, host
 from dusknet.engines.native.threads import Pool
+from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array, Input
 from dusknet.graph.passes import Graph, for_inference
 from dusknet.graph.tensor import ancestry
+
+_LARGEST_ARENA = 2**31
+"""Floats."""
 
 
 class _Crew:
@@ -87,6 +91,9 @@ class NativeNetwork:
         self._input_shapes = {x.op.name: x.shape[1:] for x in ancestry(graph) if isinstance(x.op, Input)}
         steps, self._inputs = Planner(engine.target, engine.threads).plan(for_inference(graph, engine.parameters))
         self.program = engine.program(steps)
+        if self.program.schedule.arena > _LARGEST_ARENA:
+            needed, limit = (f"{floats / 2**28:.0f} GB" for floats in (self.program.schedule.arena, _LARGEST_ARENA))
+            raise DusknetError(f"the network's maps need {needed} of memory, and may have {limit}; use a smaller size")
 
     def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
         batch = len(inputs["input"])

@@ -8,13 +8,9 @@ import numpy as np
 from dusknet.engines.native import bands
 from dusknet.engines.native.kernels.base import ARENA, Kernel
 from dusknet.engines.native.memory import lay_out_arena
-from dusknet.engines.native.plan import AnyStep, Pause, Step
+from dusknet.engines.native.plan import AnyStep, Step
 from dusknet.engines.native.target import Target
-from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
-
-_LARGEST_ARENA = 2**31
-"""Floats."""
 
 
 class Schedule:
@@ -24,9 +20,6 @@ class Schedule:
         self.scratch = max(stage.scratch for stage in self.stages)
         uses = [[buffer for buffer, _ in stage.operands if buffer.region == ARENA] for stage in self.stages]
         self.arena = lay_out_arena(uses, target)
-        if self.arena > _LARGEST_ARENA and Pause() not in steps:  # training keeps every map
-            needed, limit = (f"{floats / 2**28:.0f} GB" for floats in (self.arena, _LARGEST_ARENA))
-            raise DusknetError(f"the network's maps need {needed} of memory, and may have {limit}; use a smaller size")
 
     def table(self, code: Callable[[Kernel], int]) -> Array:
         """Where each stage's tasks start; each task's first call; then the calls, each linked to the next."""
