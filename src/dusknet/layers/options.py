@@ -43,6 +43,12 @@ class Configurable:
     refused: ClassVar[tuple[str, ...]] = ()
     """Keys that would change the result and are not implemented; anything but 0 is an error."""
 
+    def __init__(self, **values: Any) -> None:
+        vars(self).update(values)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise dataclasses.FrozenInstanceError(name)
+
     @classmethod
     def training_keys(cls) -> dict[str, Any]:
         return {k: v for base in reversed(cls.__mro__) for k, v in vars(base).get("training", {}).items()}
@@ -66,8 +72,8 @@ Kind = TypeVar("Kind", bound=type[Configurable])
 
 @dataclass_transform(field_specifiers=(dataclasses.field,))
 def configurable(cls: Kind) -> Kind:
-    """A frozen dataclass, less the methods that nothing needs: generating them would slow every start."""
-    return cast(Kind, dataclasses.dataclass(cls, frozen=True, eq=False, repr=False))
+    """Fields only. Generating methods for every kind of layer would slow each start."""
+    return cast(Kind, dataclasses.dataclass(cls, init=False, eq=False, repr=False))
 
 
 def option_fields(kind: type[Configurable]) -> dict[str, dataclasses.Field[Any]]:
