@@ -4,6 +4,7 @@ python benchmarks/gpu.py [--cfg CFG] [--device cuda]
 
 It needs nothing but the checkout: weights are seeded, and pictures generated. Inference goes from an array on
 the host to arrays on the host. dusknet's training is a whole iteration; the plain model's is the bare step.
+Most of its few minutes go to torch.compile.
 """
 
 import argparse
@@ -64,7 +65,8 @@ def inference(cfg, weights, device, batch):
         runs[precision] = lambda model=model: model.forward(x, layers)
         for got, expected in zip(runs[precision](), run_plain(plain["eager"]), strict=True):
             assert np.abs(got - expected).max() < tolerance * np.abs(expected).max()
-    return take_turns(warmed(runs | {name: lambda m=m: run_plain(m) for name, m in plain.items()}, device))
+    runs |= {name: lambda m=m: run_plain(m) for name, m in plain.items()}
+    return take_turns(warmed(runs, device), seconds=0.2)
 
 
 def write_dataset(folder, classes):
@@ -89,7 +91,7 @@ def training(cfg, data, device, folder):
         runs[precision] = iter(run).__next__
     x = torch.rand(run.task.per_pass, *run.architecture.input_shape()).to(device, memory_format=torch.channels_last)
     runs |= {name: bare_step(m, x, run.task.subdivisions) for name, m in plain_models(run.network, device).items()}
-    return take_turns(warmed(runs, device), seconds=1)
+    return take_turns(warmed(runs, device), seconds=0.5)
 
 
 def main():

@@ -12,7 +12,7 @@ import torch
 import dusknet
 from dusknet import DusknetError
 from dusknet.engines.native.target import host
-from dusknet.engines.torch import replay
+from dusknet.engines.torch import replay, transfers
 from dusknet.engines.torch.engine import TorchEngine
 from dusknet.engines.torch.resizer import resize
 from dusknet.errors import DusknetWarning
@@ -37,6 +37,18 @@ def test_resize_is_the_native_one(tmp_path, device):
         size, canvas = ((rng.choice([1, 2, 7, 133]), rng.choice([1, 3, 20, 41])) for _ in range(2))
         pixels, fit = photo(*size)[..., ::-1], rng.choice([Fit.stretch, Fit.letterbox, Fit.cover])(size, canvas)
         assert_close(resize(pixels, fit, torch.device(device)).cpu(), native(pixels, fit))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shared_bytes", [0, 10**9], ids=["on threads", "alone"])
+def test_any_array_travels_whole(device, monkeypatch, shared_bytes):
+    monkeypatch.setattr(transfers, "_SHARED_BYTES", shared_bytes)
+    frozen = np.frombuffer(photo().tobytes(), np.uint8)
+    given = [photo()[..., ::-1], frozen, noise(2, 3, 5, 7).transpose(0, 3, 1, 2), noise(4, 4).astype(">f8")]
+    returned = transfers.download([transfers.upload(array, torch.device(device)) for array in given])
+    for got, expected in zip(returned, given, strict=True):
+        assert np.array_equal(got, expected)
+        assert got.flags.owndata
 
 
 def assert_same_boxes(got, expected):

@@ -145,17 +145,20 @@ class Training:
                 metrics.append(progress)
                 self._save(metrics, stopping)
 
-        start = time.perf_counter()
-        for iteration, batches in zip(remaining, self._loaded(remaining), strict=True):
-            if leads and iteration == remaining[0] and isinstance(self.task, PictureTask):
-                draw_batch(batches, self.task.names, self.backup.batch)
+        start, loaded = time.perf_counter(), self._loaded(remaining)
+        batches = next(loaded)
+        if leads and isinstance(self.task, PictureTask):
+            draw_batch(batches, self.task.names, self.backup.batch)
+        for iteration in remaining:
             rate, self.saved = self._schedule(iteration, seed), []
             try:
-                loss, stopping = self._step(batches, iteration, seed, rate, self.team, self._stopping)
+                news = self._step(batches, iteration, seed, rate, self.team, self._stopping)
             except RankLostError:
                 if metrics and self.standing.iteration:
                     self._save(metrics, stopping=True)
                 raise
+            batches = next(loaded, [])  # the loader's turn at the interpreter comes while a GPU is busy
+            loss, stopping = news.wait()
             before = self.standing.average_loss
             average = loss if before is None else 0.9 * before + 0.1 * loss
             self.standing = self.standing._replace(iteration=iteration, average_loss=average)

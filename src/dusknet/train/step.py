@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import torch
 
@@ -17,6 +18,22 @@ from dusknet.train.method import Method
 from dusknet.train.optimiser import Optimiser
 from dusknet.train.tasks import Batch, Task
 from dusknet.train.team import RankLostError, Team
+
+
+class News(NamedTuple):
+    """Of an iteration that a GPU may still be working on."""
+
+    totals: torch.Tensor
+    iteration: int
+    rows: int
+
+    def wait(self) -> tuple[float, bool]:
+        """The mean loss, and whether any rank is stopping."""
+        loss, stoppers = self.totals.tolist()
+        if not math.isfinite(loss):
+            remedy = "lower learning_rate or raise burn_in. The files saved so far are sound"
+            raise DusknetError(f"the loss is not finite at iteration {self.iteration}; {remedy}")
+        return loss / self.rows, stoppers > 0
 
 
 class Stepper:
@@ -41,8 +58,8 @@ class Stepper:
 
     def __call__(
         self, batches: Sequence[Batch], iteration: int, seed: int, rate: float, team: Team, stopping: bool
-    ) -> tuple[float, bool]:
-        """The mean loss, and whether any rank is `stopping`. If a rank is lost, the network is as it was."""
+    ) -> News:
+        """It does not wait for a GPU. If a rank is lost, the network is as it was."""
         use_threads(self._torch_threads)
         torch.backends.cudnn.benchmark = self._task.steady  # trying each kernel takes seconds for every size
         statistics = self._statistics
@@ -54,22 +71,18 @@ class Stepper:
 
         while (loss := self._passes(batches, iteration, hash((seed, iteration + (team.rank << 32))))) is None:
             undo()
-        news = torch.stack([loss, torch.full_like(loss, stopping)])
+        totals = torch.stack([loss, torch.full_like(loss, stopping)])
         try:
             if team.size > 1:
-                team.add_up([news, *self.optimiser.gradients(), *statistics])
+                team.add_up([totals, *self.optimiser.gradients(), *statistics])
                 for statistic in statistics:
                     statistic /= team.size
         except RankLostError:
             undo()
             raise
-        total, stoppers = news.tolist()
-        if not math.isfinite(total):
-            remedy = "lower learning_rate or raise burn_in. The files saved so far are sound"
-            raise DusknetError(f"the loss is not finite at iteration {iteration}; {remedy}")
         self.optimiser.step(iteration, rate, self.scaler)
         self._network.seen = iteration * self._task.rows
-        return total / self._task.rows, stoppers > 0
+        return News(totals, iteration, self._task.rows)
 
     def release(self) -> None:
         """Frees the memory that recorded passes hold."""
