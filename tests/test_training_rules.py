@@ -53,14 +53,18 @@ def test_a_batch_without_objects_only_teaches_background(name):
     assert (deltas[0].abs().amax((0, 1, 2)) > 0).sum() == 1
 
 
-@pytest.mark.parametrize("name", ["yolo_v4_csp_settings", "gaussian_giou"])
-def test_yolo_targets_need_no_value_on_the_host(name):
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("losses/")])
+def test_replayable_rules_need_no_value_on_the_host(name):
     """Tensors on the meta device have no values, so any wait for a GPU's would raise."""
-    case = Case(f"losses/{name}")
+    case = Case(name)
     network, x = Network.load(case.cfg, case.weights).to("meta"), torch.from_numpy(case.input).to("meta")
     objective = Objective(network.architecture)
-    (source,), (delta,), _ = objective(x, network(x, objective.layers), torch.zeros(len(x), 5, 6, device="meta"), 0)
-    assert delta.shape == source.shape
+    replayable = all(rule.replayable for rule in objective.rules)
+    assert replayable or name not in ("losses/yolo_v4_csp_settings", "losses/gaussian_giou")
+    if replayable:
+        truth = torch.from_numpy(case.arrays["truth"]).to("meta")
+        sources, deltas, _ = objective(x, network(x, objective.layers), truth, 0)
+        assert [delta.shape for delta in deltas] == [source.shape for source in sources]
 
 
 @pytest.mark.parametrize("name", [name for name, settings in CASES.items() if settings["after_weights"]])

@@ -59,6 +59,6 @@ class Painter:
             pixels = read_picture(path, alpha=self.channels == 4, exif=self._exif)
             source = Source(with_channels(pixels, self.channels))
             with self._lock:
-                if path not in self._kept and pixels.nbytes <= self._room:
+                if path not in self._kept and source.pixels.nbytes <= self._room:
                     self._kept[path], self._room = source, self._room - source.pixels.nbytes
         return source

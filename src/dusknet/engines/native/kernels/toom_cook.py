@@ -41,9 +41,8 @@ class Scheme:
     @property
     def sums(self) -> int:
         """What is left of the products once those at the same point are added up."""
-        return (
-            self.products if self.window.stride == 1 else self.outputs - 1 + -(-self.window.size // self.window.stride)
-        )
+        stride = self.window.stride
+        return self.products if stride == 1 else self.outputs - 1 + -(-self.window.size // stride)
 
     def products_in(self, total: Int) -> Iterator[Int]:
         """A loop over the products of one sum."""
@@ -158,10 +157,11 @@ def _unstrided(outputs: int, size: int) -> Matrices:
     def evaluation(terms: int) -> Array:
         return np.vstack([np.eye(terms)[-1], np.vander(points, terms, increasing=True)])
 
-    vanishing = [np.atleast_1d(np.poly(np.delete(points, i))) for i in range(len(points))]
-    data = np.vstack(
-        [np.atleast_1d(np.poly(points))[::-1], *(np.append(polynomial[::-1], 0) for polynomial in vanishing)]
-    )
+    def zero_at(roots: Array) -> Array:
+        return np.atleast_1d(np.poly(roots))
+
+    vanishing = [zero_at(np.delete(points, i)) for i in range(len(points))]
+    data = np.vstack([zero_at(points)[::-1], *(np.append(polynomial[::-1], 0) for polynomial in vanishing)])
     # Lagrange's denominators go to the result, which leaves the filter's matrix the cheapest of the three,
     # and that of a smaller scheme the first rows of a larger one's.
     denominators = [1, *(np.polyval(*pair) for pair in zip(vanishing, points, strict=True))]

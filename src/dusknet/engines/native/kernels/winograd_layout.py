@@ -6,6 +6,7 @@ Tiles go through in groups, channels in chunks and filters in blocks:
     filters   [point][channel][filter]         stored ones: for each block and chunk
     products  [sum][tile][filter]
 
+At stride 1 each point has a filter and a sum of its own. At stride 2 some share them; see Scheme.
 Points lie an odd number of cache lines apart, or they would all fall into a few of the cache's sets.
 """
 
@@ -130,12 +131,11 @@ class WinogradLayout(Kernel):
     @property
     def scratch_offsets(self) -> list[int]:
         """Of a half-transformed tile, the products, the filters (or an unrounded tile), the inputs, and the end."""
+        fresh_filters = 0 if self.stored else self.filter_points * self.filter_stride
         sizes = (
             self.points * LINE,
             self.sums * self.product_stride,
-            self.points * odd_lines(self.chunk)
-            if self.int16
-            else self.filter_points * self.filter_stride * (not self.stored),
+            self.points * odd_lines(self.chunk) if self.int16 else fresh_filters,
             self.inputs_size if self.phase == "all" else 0,
         )
         return [0, *itertools.accumulate(sizes)]
