@@ -37,11 +37,11 @@ def test_warp_is_pillows_affine_transform(seed):
     assert np.abs(warped(source, canvas, matrix) - np.dstack(expected)).max() < 0.51
 
 
-@pytest.mark.parametrize("width", range(10))
+@pytest.mark.parametrize("width", range(35))
 def test_warp_draws_only_in_its_place(width):
-    pixels, expected = photo(14, 6), np.full((6, 14, 3), 7)
+    pixels, expected = photo(40, 6), np.full((6, 40, 3), 7)
     expected[1:5, 3 : 3 + width] = pixels[1:5, 3 : 3 + width]
-    assert (warped(Source(pixels), (14, 6), np.eye(2, 3), place=(3, 1, 3 + width, 5)) == expected).all()
+    assert (warped(Source(pixels), (40, 6), np.eye(2, 3), place=(3, 1, 3 + width, 5)) == expected).all()
 
 
 @pytest.mark.parametrize("colouring", [(0.1, 1.5, 0.7), (-0.4, 0.6, 1.5), (1, 0, 1)])

@@ -79,8 +79,11 @@ def fold_batch_norm(graph: Graph) -> list[Tensor]:
 
 def merge_convolutions(graph: Graph) -> list[Tensor]:
     """Makes one of a convolution and a 1x1 that follows with nothing between, where that is less arithmetic."""
+    convolutions = [x for x in ancestry(graph) if isinstance(x.op, ops.Conv)]
+    if not any(isinstance(x.inputs[0].op, ops.Conv) for x in convolutions):
+        return list(graph)
     readers = consumers(graph)
-    needed = {x.layer for x in ancestry(graph) if isinstance(x.op, ops.Conv) and (x in graph or len(readers[x]) > 1)}
+    needed = {x.layer for x in convolutions if x in graph or len(readers[x]) > 1}
 
     def rule(second: Tensor) -> Tensor:
         if second.op != ops.Conv(ops.Window(1), ops.Window(1)):

@@ -26,7 +26,7 @@ class Painter:
         self._sizes: dict[Path, Size] = {}
 
     def sizes(self, paths: Sequence[Sequence[Path]]) -> Array:
-        new = [path for path in itertools.chain(*paths) if path not in self._sizes]
+        new = {path for path in itertools.chain(*paths) if path not in self._sizes}
         self._sizes.update(zip(new, self._pool.map(lambda path: picture_size(path, self._exif), new), strict=True))
         return np.array([[self._sizes[path] for path in row] for row in paths])
 

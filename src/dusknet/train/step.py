@@ -55,13 +55,13 @@ class Stepper:
             self._forward = torch.compile(self._forward, dynamic=False)
         self._layout = torch.contiguous_format if method.engine == "native" else torch.channels_last
         self._torch_threads = 1 if method.engine == "native" else threads
+        torch.backends.cudnn.benchmark = task.steady  # trying each kernel takes seconds for every size
 
     def __call__(
         self, batches: Sequence[Batch], iteration: int, seed: int, rate: float, team: Team, stopping: bool
     ) -> News:
         """It does not wait for a GPU. If a rank is lost, the network is as it was."""
         use_threads(self._torch_threads)
-        torch.backends.cudnn.benchmark = self._task.steady  # trying each kernel takes seconds for every size
         statistics = self._statistics
         before = torch.cat([torch.empty(0, device=self._device), *statistics])
 
