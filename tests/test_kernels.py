@@ -107,15 +107,26 @@ def test_powers(check):
     check(x, x**3, x**0, *((x.abs() + 0.01) ** exponent for exponent in (-0.75, -0.6, 0.25, -1, 1.37, 2.5)))
 
 
+class Exact(np.ndarray):
+    """Stands in for a generated vector, in float64."""
+
+    def multiply_add(self, factor, addend):
+        return self * factor + addend
+
+
+def transformed(matrix, values):
+    return np.concatenate(list(transform(matrix, values[:, None].view(Exact))))
+
+
 @pytest.mark.parametrize(("size", "stride"), [(2, 1), (3, 1), (3, 2), (4, 2), (5, 1), (5, 2)])
 def test_toom_cook_matrices_convolve_exactly(size, stride):
     window, values = Window(size, stride), np.random.default_rng(0)
     for outputs in range(2, most_outputs(window) + 1):
         scheme = Scheme(outputs, window)
         data, taps = values.normal(size=scheme.span), values.normal(size=size)
-        points = np.multiply(transform(scheme.matrices.data, data), transform(scheme.matrices.filter, taps))
+        points = transformed(scheme.matrices.data, data) * transformed(scheme.matrices.filter, taps)
         assert len(points) == scheme.products
-        assert_close(transform(scheme.matrices.result, points), np.correlate(data, taps)[::stride], 1e-12)
+        assert_close(transformed(scheme.matrices.result, points), np.correlate(data, taps)[::stride], 1e-12)
 
 
 @pytest.mark.parametrize("seed", range(6))

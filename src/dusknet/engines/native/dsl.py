@@ -195,6 +195,10 @@ class Vec(Value):
     __radd__ = __add__
     __rmul__ = __mul__
 
+    def multiply_add(self, factor: float, addend: Vec) -> Vec:
+        """Written with operators, a factor of 2 would become an addition of its own."""
+        return self.call("fmuladd", self.like(factor), addend)
+
     def __gt__(self, other: Number) -> Bool:
         return Bool(code().fcmp_ordered(">", self.value, self.like(other).value))
 
@@ -286,6 +290,9 @@ class Ptr(Value):
     def load_int(self) -> Int:
         """An int32 that lies in the place of a float."""
         return Int(code().sext(code().load(self.value, typ=I32), I64))
+
+    def store_int(self, number: Index) -> None:
+        code().store(code().trunc(integer(number), I32), self.value)
 
     def load_bytes(self, offset: Index, count: int) -> Vec:
         """Unsigned bytes, `offset` bytes on, as floats."""

@@ -53,8 +53,11 @@ class Layout(NamedTuple):
         """A line's sample, and its row there."""
         return (0, line) if self.samples == 1 else (line // self.height, line % self.height)
 
+    def pixel(self, sample: Index, y: Index, x: Index) -> Index:
+        return (sample * self.height + y) * self.width + x
+
     def offset(self, sample: Index, y: Index, x: Index) -> Index:
-        return ((sample * self.height + y) * self.width + x) * self.stride
+        return self.pixel(sample, y, x) * self.stride
 
     @property
     def padded(self) -> int:
@@ -155,6 +158,14 @@ class Writer:
             else:
                 values.append(vector_math.FUNCTIONS[function](*(values[i] for i in arguments)))
         (self._destination + (pixel * layout.stride + channel) + step * layout.stride).store(values[-1])
+
+    def claim(self, pixel: Int, channel: Index) -> None:
+        """Starts to fetch the cache lines that `write` will need there."""
+        whole = self._output.layout
+        (self._destination + (pixel * whole.stride + channel)).claim()
+        for layout, address in zip(self._output.operands, self._operands, strict=True):
+            if layout.pixels == whole.pixels and layout.channels > 1:
+                (address + (pixel * layout.stride + channel)).prefetch(1)
 
     def look_ahead(self, pixel: Int, channel: Index) -> None:
         """Prefetches from maps that are slices of others, whose gaps the processor does not see past."""

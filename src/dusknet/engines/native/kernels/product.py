@@ -21,7 +21,7 @@ class Tile(NamedTuple):
     def cycles(self) -> float:
         """For one step of the product: two multiply-adds or two loads a cycle, and sums ready after four."""
         multiplies, loads = self.rows * self.vectors, self.rows + self.vectors
-        return max(multiplies / 2, loads / 2, 4.5) + loads / 16
+        return max(multiplies / 2, loads / 2, 4.5) + (loads + self.vectors) / 20  # weights come from further away
 
     def strips_cycles(self, rows: int) -> float:
         """For one step over `rows` rows, in strips of nearly equal height."""
@@ -31,9 +31,10 @@ class Tile(NamedTuple):
 
 
 def tiles(target: Target, rows: int, vectors: int) -> Iterator[Tile]:
-    """The tiles worth trying. Besides the sums, registers hold a step's weights and one input."""
+    """The tiles worth trying. Besides the sums, registers hold a step's inputs or its weights, and one of the other."""
     for width in range(1, min(vectors, 4 if rows > 2 else 8) + 1):
-        tallest = min(rows, 12, (target.registers - 1 - width) // width, 24 // width)
+        heights = range(1, min(rows, 12, 24 // width) + 1)
+        tallest = max((h for h in heights if h * width + min(h, width) + 1 <= target.registers), default=0)
         for height in range(tallest, max(0, tallest - 3), -1):
             yield Tile(height, width)
 
@@ -48,10 +49,14 @@ class Sums:
         lanes, vectors = self._lanes, len(self._sums[0])
         sums = [[total.value for total in totals] for totals in self._sums]
         for step, offset in enumerate(offsets):
-            filters = [(weights + (step * vectors + v) * lanes).load(lanes) for v in range(vectors)]
-            for r, row in enumerate(rows):
-                value = (row + offset).splat(lanes)
-                sums[r] = [self._multiply_add(value, *pair) for pair in zip(filters, sums[r], strict=True)]
+            panel, values, filters = weights + step * vectors * lanes, dict[int, Vec](), dict[int, Vec]()
+            # The shorter side of the tile stays in registers, while the longer one passes by.
+            for r, v in sorted(np.ndindex(len(rows), vectors), key=lambda cell: cell[len(rows) < vectors]):
+                if v not in filters:
+                    filters[v] = (panel + v * lanes).load(lanes)
+                if r not in values:
+                    values[r] = (rows[r] + offset).splat(lanes)
+                sums[r][v] = self._multiply_add(values[r], filters[v], sums[r][v])
         for r, v in np.ndindex(len(rows), vectors):
             self._sums[r][v].value = sums[r][v]
 

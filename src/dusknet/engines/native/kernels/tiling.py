@@ -112,6 +112,8 @@ class TileReader(NamedTuple):
             for scheme in tiling.schemes(rows, y, result.height):
                 for j in loop(first_real, last_real):
                     column = [(line + (j * layout.stride + channel)).load(lanes) for line in lines[: scheme.span]]
+                    for line in lines[: scheme.span]:  # more streams than the processor follows by itself
+                        (line + (j * layout.stride + channel + LINE)).prefetch(1)
                     (half + j * (rows.products * lanes)).store_many(transform(scheme.matrices.data, column), lanes)
             points = slot + (channel // self.chunk * (tiling.points * self.point_stride) + channel % self.chunk)
             for scheme in tiling.schemes(columns, x, result.width):
@@ -119,7 +121,7 @@ class TileReader(NamedTuple):
                     row = (half + i * lanes).load_many(scheme.span, rows.products * lanes, lanes)
                     start = points + i * (columns.products * self.point_stride)
                     start.store_many(transform(scheme.matrices.data, row), self.point_stride)
-                    for point in range(scheme.products):  # more streams than the processor follows by itself
+                    for point in range(scheme.products):
                         (start + (point * self.point_stride + LINE)).claim()
 
 

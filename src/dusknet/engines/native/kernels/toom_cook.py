@@ -8,17 +8,15 @@ The phases use the same points, so their products can be added up before they ar
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Int, loop
+from dusknet.engines.native.dsl import Int, Vec, loop
 from dusknet.graph.ops import Array, Window
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
 """Infinity comes before them. More than these eight would cost too much accuracy in float32."""
-
-T = TypeVar("T", bound=Any)
 
 
 class Matrices(NamedTuple):
@@ -168,21 +166,28 @@ def _unstrided(outputs: int, size: int) -> Matrices:
     return Matrices(data, evaluation(size), evaluation(outputs).T / denominators)
 
 
-def transform(matrix: Array, values: Sequence[T]) -> list[T]:
-    """matrix @ values, for generated vectors or arrays alike. The points p and -p share half of their work."""
+def transform(matrix: Array, values: Sequence[Vec], start: Vec | None = None) -> Iterator[Vec]:
+    """start + matrix @ values. The points p and -p share half of their work.
+
+    Each result is computed when it is asked for, so that few need a register at once.
+    """
     matrix, inputs = matrix.copy(), list(values)
     for j in range(matrix.shape[1] - 1):
         if _mirrored(matrix[:, j], matrix[:, j + 1]):
             matrix[:, j], matrix[:, j + 1] = _halves(matrix[:, j], matrix[:, j + 1])
             inputs[j : j + 2] = inputs[j] + inputs[j + 1], inputs[j] - inputs[j + 1]
-    results: list[T] = []
-    while (i := len(results)) < len(matrix):
+    i = 0
+    while i < len(matrix):
         if i + 1 < len(matrix) and _mirrored(matrix[i], matrix[i + 1]):
-            even, odd = (_dot(half, inputs) for half in _halves(matrix[i], matrix[i + 1]))
-            results += [even + odd, even - odd]
+            evens, odds = _halves(matrix[i], matrix[i + 1])
+            factor = 1 if 1 in odds else float(odds[odds != 0][0])  # free in a multiply-add, unlike in the sum itself
+            even, odd = _dot(evens, inputs, start), _dot(odds / factor, inputs)
+            yield _add(even, factor, odd)
+            yield _add(even, -factor, odd)
+            i += 2
         else:
-            results.append(_dot(matrix[i], inputs))
-    return results
+            yield _dot(matrix[i], inputs, start)
+            i += 1
 
 
 def _halves(a: Array, b: Array) -> tuple[Array, Array]:
@@ -194,14 +199,17 @@ def _mirrored(a: Array, b: Array) -> bool:
     return bool((abs(a) == abs(b)).all() and (a != b).any() and (a != -b).any())
 
 
-def _dot(coefficients: Array, values: Sequence[T]) -> T:
+def _dot(coefficients: Array, values: Sequence[Vec], total: Vec | None = None) -> Vec:
     terms = [(float(c), value) for c, value in zip(coefficients, values, strict=True) if c]
-    (coefficient, total), *others = sorted(terms, key=lambda term: term[0] != 1)
-    if coefficient != 1:
-        total = total * coefficient
-    for coefficient, value in others:
-        if abs(coefficient) == 1:
-            total = total + value if coefficient > 0 else total - value
-        else:
-            total = value * coefficient + total
+    if total is None:
+        (coefficient, total), *terms = sorted(terms, key=lambda term: term[0] != 1)
+        total = total if coefficient == 1 else total * coefficient
+    for coefficient, value in sorted(terms, key=lambda term: abs(term[0]) == 1):
+        total = _add(total, coefficient, value)
     return total
+
+
+def _add(total: Vec, coefficient: float, value: Vec) -> Vec:
+    if abs(coefficient) == 1:
+        return total + value if coefficient > 0 else total - value
+    return value.multiply_add(coefficient, total)

@@ -192,7 +192,7 @@ class WinogradGradient(Kernel):
                     (half + j * (height * lanes)).store_many(transform(rows.matrices.filter.T, column), lanes)
                 for i in loop(height):
                     row = (half + i * lanes).load_many(columns.products, height * lanes, lanes)
-                    taps = transform(columns.matrices.filter.T, row)
+                    taps = list(transform(columns.matrices.filter.T, row))
                     line = totals + (i * (len(taps) * tap_stride) + channel * self.result.stride + vector)
                     with when(adds):
                         earlier = line.load_many(len(taps), tap_stride, lanes)

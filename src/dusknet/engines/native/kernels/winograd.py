@@ -5,19 +5,22 @@ At each point of a transformed tile, the sum over channels is a matrix product o
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, loop, pieces, when
 from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import Call, Writer, ceil_div
 from dusknet.engines.native.kernels.product import Sums
+from dusknet.engines.native.kernels.scout import Scout
 from dusknet.engines.native.kernels.tiling import TileReader, odd_lines
 from dusknet.engines.native.kernels.toom_cook import transform
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
 
 _INPUT_LEAD = 1024
 """Floats by which the fetching of shared inputs runs ahead of their use."""
+
+_Scouting = Callable[[Int, Int, Int, int], None]
 
 
 class _Point(NamedTuple):
@@ -31,7 +34,7 @@ class Winograd(WinogradLayout):
     def emit(self, call: Call) -> None:
         source, weights, biases, zeros, shared = call.operands(5)
         writer = Writer(self.output, call)
-        half, products, filters, inputs = (call.scratch + offset for offset in self.scratch_offsets[:-1])
+        half, corners, products, filters, inputs = (call.scratch + offset for offset in self.scratch_offsets[:-1])
         reader = TileReader(self.tiling, self.source, source, zeros, half, self.chunk, self.input_stride)
         read = functools.partial(self._read_rounded, reader, filters) if self.int16 else reader.transform
         if self.phase == "inputs":
@@ -45,13 +48,15 @@ class Winograd(WinogradLayout):
             for tile in loop(call.first, call.last):
                 read(tile, 0, self.source.padded, inputs + (tile - call.first) * self.row)
 
+        scout = Scout(self, call, writer, corners)
         for block in loop(call.first_channel, call.last_channel):
             for chunk in loop(self.chunks):
                 packed = weights + (block * self.chunks + chunk) * self.packed_chunk
                 if not self.stored:
                     self.filters.transform(packed, filters, self.filter_stride)
                 some_inputs = inputs + chunk * (self.points * self.input_stride)
-                self._multiply(some_inputs, packed, filters, products, chunk, call.last - call.first)
+                scouting = functools.partial(scout.fetch, block, chunk)
+                self._multiply(some_inputs, packed, filters, products, chunk, call.last - call.first, scouting)
             for tile in loop(call.first, call.last):
                 slot = products + (tile - call.first) * self.blocks.width
                 self._transform_output(slot, half, biases, writer, tile, block)
@@ -65,7 +70,9 @@ class Winograd(WinogradLayout):
                 (rows + (point * self.input_stride + self.row)).claim()
                 int16.round_row(room + point * stride, rows + point * self.input_stride, self.chunk, self.source.lanes)
 
-    def _multiply(self, inputs: Ptr, packed: Ptr, filters: Ptr, products: Ptr, chunk: Int, count: Int) -> None:
+    def _multiply(
+        self, inputs: Ptr, packed: Ptr, filters: Ptr, products: Ptr, chunk: Int, count: Int, scouting: _Scouting
+    ) -> None:
         """Adds one chunk of channels to the products of `count` tiles."""
         lanes, width, height = self.output.layout.lanes, self.blocks.width, self.tile.rows
         steps = self.chunk // 2 if self.int16 else self.chunk
@@ -97,6 +104,7 @@ class Winograd(WinogradLayout):
             for done, rows in self._strips(len(tiles), count):
                 first = done + tiles.start
                 totals = products + ((i * self.columns.sums + j) * self.product_stride + first * width)
+                scouting(i, j, first, rows)
                 if self.int16:  # each point has its own scale, so they can meet only in memory
                     for point in self._points_of(i, j):
                         add_products(sums := int16.PairSums(rows, zeros), rows, point, first, done)
@@ -150,10 +158,10 @@ class Winograd(WinogradLayout):
             for scheme in tiling.schemes(columns, x, layout.width):
                 for i in loop((layout.height - y).minimum(rows.outputs)):
                     row = (half + i * lanes).load_many(scheme.sums, rows.outputs * lanes, lanes)
-                    values = transform(scheme.interpolation, row)
-                    pixel = (y + i + sample * layout.height) * layout.width + x
+                    values = list(transform(scheme.interpolation, row, bias))
+                    pixel = x + layout.pixel(sample, y + i, 0)
                     for step in range(always_real):
-                        writer.write(values[step] + bias, pixel, channel, step)
+                        writer.write(values[step], pixel, channel, step)
                     with when(x + (columns.outputs - 1) < layout.width):
                         for step in range(always_real, scheme.outputs):
-                            writer.write(values[step] + bias, pixel, channel, step)
+                            writer.write(values[step], pixel, channel, step)

@@ -130,10 +130,11 @@ class WinogradLayout(Kernel):
 
     @property
     def scratch_offsets(self) -> list[int]:
-        """Of a half-transformed tile, the products, the filters (or an unrounded tile), the inputs, and the end."""
+        """Of a half-transformed tile, the tiles' corners, products, filters (or an unrounded tile), inputs, the end."""
         fresh_filters = 0 if self.stored else self.filter_points * self.filter_stride
         sizes = (
             self.points * LINE,
+            odd_lines(self.group),
             self.sums * self.product_stride,
             self.points * odd_lines(self.chunk) if self.int16 else fresh_filters,
             self.inputs_size if self.phase == "all" else 0,

@@ -1,0 +1,26 @@
+"""Fetches the cache lines that Winograd's results will go to, while the products keep the processor busy.
+
+The output transform does little arithmetic for each line, so on its own it would mostly wait for memory.
+A tile has at least as many sums as pixels, so the product for one sum fetches one pixel of each tile.
+"""
+
+from dusknet.engines.native.dsl import Int, Ptr, loop, when
+from dusknet.engines.native.kernels.base import Call, Writer
+from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
+from dusknet.engines.native.target import LINE
+
+
+class Scout:
+    def __init__(self, kernel: WinogradLayout, call: Call, writer: Writer, room: Ptr) -> None:
+        self._kernel, self._writer, self._corners = kernel, writer, room
+        for tile in loop(call.last - call.first):
+            (room + tile).store_int(kernel.output.layout.pixel(*kernel.tiling.corner(call.first + tile)))
+
+    def fetch(self, block: Int, chunk: Int, i: Int, j: Int, first: Int, count: int) -> None:
+        """Pixel (i, j) of some of the group's tiles, but only during a block's last chunk."""
+        kernel = self._kernel
+        with when((i < kernel.rows.outputs) & (j < kernel.columns.outputs) & (chunk >= kernel.chunks - 1)):
+            for tile in range(count):
+                pixel = (self._corners + (first + tile)).load_int() + (i * kernel.output.layout.width + j)
+                for channel in range(0, kernel.blocks.width, LINE):
+                    self._writer.claim(pixel, kernel.blocks.start(block) + channel)
