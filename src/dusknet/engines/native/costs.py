@@ -75,8 +75,7 @@ def schemes(window: Window, length: int) -> list[Scheme]:
     fewest = length * window.size
     for outputs in range(2, min(most_outputs(window), 6) + 1):
         scheme = Scheme(outputs, window)
-        last = scheme.last(length) if window.stride == 1 else scheme
-        if (products := (length - 1) // outputs * scheme.products + last.products) < fewest:
+        if (products := (length - 1) // outputs * scheme.products + scheme.last(length).products) < fewest:
             best.append(scheme)
             fewest = products
     return best[-3:]

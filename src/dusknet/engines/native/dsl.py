@@ -270,6 +270,13 @@ class Ptr(Value):
             return self
         return Ptr(code().gep(self.value, [integer(offset)], source_etype=F32))
 
+    def pinned(self) -> Ptr:
+        """The same address, in a register of its own.
+
+        Else LLVM may work out each offset from it by the outer loops' counters, and run out of registers.
+        """
+        return Ptr(code().asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [self.value], side_effect=False))
+
     def load(self, lanes: int) -> Vec:
         return Vec(code().load(self.value, typ=ir.VectorType(F32, lanes), align=4))
 

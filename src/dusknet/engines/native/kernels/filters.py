@@ -65,7 +65,7 @@ class Filters(Kernel):
     def transform(self, packed: Ptr, panels: Ptr, stride: int) -> None:
         """One piece."""
         height, size, width = self.rows.window.size, self.columns.window.size, self.width
-        down, across = (scheme.matrices.filter[: scheme.filters] for scheme in (self.rows, self.columns))
+        down, across = self.rows.filter_matrix, self.columns.filter_matrix
         for channel in loop(self.channels):
             for vector in loop(0, width, self.lanes):
                 first = packed + (channel * (height * size * width) + vector)

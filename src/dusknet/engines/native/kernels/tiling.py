@@ -38,17 +38,26 @@ class Tiling(NamedTuple):
 
     @property
     def runs(self) -> list[tuple[range, list[tuple[range, range]]]]:
-        """Rows of points; for each, columns of points, and the tiles that have those."""
-        layout, rows, columns = self.result, self.rows.products, self.columns.products
+        """Rows of sums; for each, columns of sums, and the tiles that have those."""
+        layout, rows, columns = self.result, self.rows.sums, self.columns.sums
         if not self.trimmed:
             return [(range(rows), [(range(columns), range(self.count))])]
-        down, across = self.rows.last(layout.height).products, self.columns.last(layout.width).products
+        down, across = self.rows.last(layout.height).sums, self.columns.last(layout.width).sums
         everywhere, inside = range(across), range(across, columns)
         inner, above_last = (self.down - 1) * layout.samples, self.count - self.across * layout.samples
         return [
             (range(down), [(everywhere, range(self.count)), (inside, range(inner, self.count - layout.samples))]),
             (range(down, rows), [(everywhere, range(above_last)), (inside, range(inner, above_last))]),
         ]
+
+    def having(self, i: Int, j: Int) -> tuple[Int, Int]:
+        """The start and stop of one sum's run."""
+        start, stop = known(0), known(self.count)
+        for rows, runs in self.runs:
+            for columns, tiles in runs:
+                applies = (i >= rows.start) & (j >= columns.start)
+                start, stop = select(applies, known(tiles.start), start), select(applies, known(tiles.stop), stop)
+        return start, stop
 
     def corner(self, tile: Int) -> tuple[Index, Int, Int]:
         """A tile's sample, and its first output row and column."""
@@ -73,11 +82,11 @@ class Tiling(NamedTuple):
             with when(applies):
                 yield scheme
 
-    def products(self, full: Scheme, start: Int, length: int) -> Index:
-        """How many points a tile has along one axis."""
+    def sums(self, full: Scheme, start: Int, length: int) -> Int:
+        """How many a tile has along one axis."""
         if not self.trimmed:
-            return full.products
-        return (length - start).minimum(full.outputs) + (full.products - full.outputs)
+            return known(full.sums)
+        return (length - start).minimum(full.outputs) + (full.sums - full.outputs)
 
 
 class TileReader(NamedTuple):
@@ -117,7 +126,7 @@ class TileReader(NamedTuple):
                     (half + j * (rows.products * lanes)).store_many(transform(scheme.matrices.data, column), lanes)
             points = slot + (channel // self.chunk * (tiling.points * self.point_stride) + channel % self.chunk)
             for scheme in tiling.schemes(columns, x, result.width):
-                for i in loop(tiling.products(rows, y, result.height)):
+                for i in loop(rows.products_before(tiling.sums(rows, y, result.height))):
                     row = (half + i * lanes).load_many(scheme.span, rows.products * lanes, lanes)
                     start = points + i * (columns.products * self.point_stride)
                     start.store_many(transform(scheme.matrices.data, row), self.point_stride)

@@ -1,8 +1,9 @@
 """Fast convolution along one axis (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks").
 
 Data and filter are evaluated at a few points, multiplied point by point, and interpolated. A strided
-convolution is the sum of unstrided ones over the phases of its input, so its matrices are theirs, stacked.
-The phases use the same points, so their products can be added up before they are interpolated.
+convolution is the sum of unstrided ones over the phases of its input. The phases use the same points, so their
+products can be added up before they are interpolated. Products are numbered by point, and then by phase.
+A phase that is a tap short has none at infinity, the first point.
 """
 
 import functools
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Int, Vec, loop
+from dusknet.engines.native.dsl import Int, Position, Vec, at_most, known, loop, select
 from dusknet.graph.ops import Array, Window
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
@@ -32,27 +33,47 @@ class Scheme:
     outputs: int
     window: Window
 
+    shrinks = True
+    """Whether the products of a scheme with fewer outputs are the first of this one's."""
+
     @property
     def products(self) -> int:
-        return self.window.size + min(self.window.stride, self.window.size) * (self.outputs - 1)
+        return self.window.size + self.window.stride * (self.outputs - 1)
 
     @property
     def sums(self) -> int:
         """What is left of the products once those at the same point are added up."""
-        stride = self.window.stride
-        return self.products if stride == 1 else self.outputs - 1 + -(-self.window.size // stride)
+        return -(-self.products // self.window.stride)
 
-    def products_in(self, total: Int) -> Iterator[Int]:
-        """A loop over the products of one sum."""
-        return iter([total]) if self.sums == self.products else loop(total, self.products, self.sums)
+    def products_before(self, total: Position) -> Position:
+        """Those of the sums before that one. So also the first of its own."""
+        missing = self.sums * self.window.stride - self.products
+        return total * self.window.stride - at_most(total, 1) * missing
+
+    def products_in(self, total: Int) -> Iterator[tuple[Int, Int]]:
+        """A loop over the products of one sum, which gives each one's number and that of its filter's value."""
+        if self.sums == self.products:
+            yield total, total
+            return
+        first = self.products_before(total)
+        for product in loop(first, self.products_before(total + 1)):
+            yield product, select(product > first, known(self.sums), total) if self._has_lone_tap else product
+
+    @property
+    def _has_lone_tap(self) -> bool:
+        """A phase of a single tap has that value at all its points."""
+        return (self.window.size, self.window.stride) == (3, 2)
 
     @property
     def filters(self) -> int:
-        """The different values that a filter has. A last phase of a single tap has that one at all its points."""
-        return self.sums + 1 if (self.window.size, self.window.stride) == (3, 2) else self.products
+        """The different values that a filter has."""
+        return self.sums + 1 if self._has_lone_tap else self.products
 
-    def filter_of(self, product: Int) -> Int:
-        return product if self.filters == self.products else product.minimum(self.filters - 1)
+    @property
+    def filter_matrix(self) -> Array:
+        """From the taps to those values."""
+        matrix = self.matrices.filter
+        return matrix[[0, *range(1, self.products, 2), 2]] if self._has_lone_tap else matrix
 
     @property
     def span(self) -> int:
@@ -66,12 +87,7 @@ class Scheme:
     @property
     def interpolation(self) -> Array:
         """From the sums to the outputs."""
-        return self.matrices.result[:, : self.sums]
-
-    @property
-    def shrinks(self) -> bool:
-        """Whether the points of a scheme with fewer outputs are the first of this one's."""
-        return self.window.stride == 1
+        return self.matrices.result[:, [self.products_before(total) for total in range(self.sums)]]
 
     def first_input(self, output: Int) -> Int:
         return output * self.window.stride - self.window.before
@@ -123,16 +139,16 @@ def most_outputs(window: Window) -> int:
 
 @functools.cache
 def _matrices(outputs: int, size: int, stride: int) -> Matrices:
-    data, filters, results = [], [], []
-    first = _unstrided(outputs, len(range(0, size, stride)))
-    for phase in range(min(stride, size)):
-        piece = _unstrided(outputs, len(range(phase, size, stride)))
-        result = first.result[:, : len(piece.data)]  # the piece's own columns, but for a factor each
-        factors = (piece.result * result).sum(0) / (result * result).sum(0)
-        data.append(factors[:, None] * piece.data @ np.eye((outputs - 1) * stride + size)[phase::stride])
-        filters.append(piece.filter @ np.eye(size)[phase::stride])
-        results.append(result)
-    return Matrices(np.vstack(data), np.vstack(filters), np.hstack(results))
+    taps, span = -(-size // stride), (outputs - 1) * stride + size
+    data, filters, result = _unstrided(outputs, taps)
+    phases = np.eye(stride)
+    data, filters, result = (
+        np.kron(data, phases)[:, :span],
+        np.kron(filters, phases)[:, :size],
+        result.repeat(stride, 1),
+    )
+    needed = filters.any(1)
+    return Matrices(data[needed], filters[needed], result[:, needed])
 
 
 @functools.cache
@@ -172,31 +188,32 @@ def transform(matrix: Array, values: Sequence[Vec], start: Vec | None = None) ->
     Each result is computed when it is asked for, so that few need a register at once.
     """
     matrix, inputs = matrix.copy(), list(values)
-    for j in range(matrix.shape[1] - 1):
-        if _mirrored(matrix[:, j], matrix[:, j + 1]):
-            matrix[:, j], matrix[:, j + 1] = _halves(matrix[:, j], matrix[:, j + 1])
-            inputs[j : j + 2] = inputs[j] + inputs[j + 1], inputs[j] - inputs[j + 1]
-    i = 0
-    while i < len(matrix):
-        if i + 1 < len(matrix) and _mirrored(matrix[i], matrix[i + 1]):
-            evens, odds = _halves(matrix[i], matrix[i + 1])
+    for j, k in _mirrored(matrix.T).items():
+        matrix[:, j], matrix[:, k] = _halves(matrix[:, j], matrix[:, k])
+        inputs[j], inputs[k] = inputs[j] + inputs[k], inputs[j] - inputs[k]
+    mirrors, ready = _mirrored(matrix), dict[int, Vec]()
+    for i, row in enumerate(matrix):
+        if i in mirrors:
+            evens, odds = _halves(row, matrix[mirrors[i]])
             factor = 1 if 1 in odds else float(odds[odds != 0][0])  # free in a multiply-add, unlike in the sum itself
             even, odd = _dot(evens, inputs, start), _dot(odds / factor, inputs)
-            yield _add(even, factor, odd)
-            yield _add(even, -factor, odd)
-            i += 2
-        else:
-            yield _dot(matrix[i], inputs, start)
-            i += 1
+            ready[i], ready[mirrors[i]] = _add(even, factor, odd), _add(even, -factor, odd)
+        yield ready[i] if i in ready else _dot(row, inputs, start)
 
 
 def _halves(a: Array, b: Array) -> tuple[Array, Array]:
     return (a + b) / 2, (a - b) / 2
 
 
-def _mirrored(a: Array, b: Array) -> bool:
-    """Whether they are equal but for some of their signs."""
-    return bool((abs(a) == abs(b)).all() and (a != b).any() and (a != -b).any())
+def _mirrored(rows: Array) -> dict[int, int]:
+    """Pairs of rows that are equal but for some of their signs."""
+    a, b = rows[:, None], rows[None]
+    alike = (abs(a) == abs(b)).all(2) & (a != b).any(2) & (a != -b).any(2)
+    pairs: dict[int, int] = {}
+    for i, j in np.argwhere(np.triu(alike)).tolist():
+        if {i, j}.isdisjoint([*pairs, *pairs.values()]):
+            pairs[i] = j
+    return pairs
 
 
 def _dot(coefficients: Array, values: Sequence[Vec], total: Vec | None = None) -> Vec:

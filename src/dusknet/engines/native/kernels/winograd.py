@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, loop, pieces, when
+from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, loop, loops, pieces, when
 from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import Call, Writer, ceil_div
 from dusknet.engines.native.kernels.product import Sums
@@ -16,9 +16,6 @@ from dusknet.engines.native.kernels.scout import Scout
 from dusknet.engines.native.kernels.tiling import TileReader, odd_lines
 from dusknet.engines.native.kernels.toom_cook import transform
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
-
-_INPUT_LEAD = 1024
-"""Floats by which the fetching of shared inputs runs ahead of their use."""
 
 _Scouting = Callable[[Int, Int, Int, int], None]
 
@@ -56,7 +53,7 @@ class Winograd(WinogradLayout):
                     self.filters.transform(packed, filters, self.filter_stride)
                 some_inputs = inputs + chunk * (self.points * self.input_stride)
                 scouting = functools.partial(scout.fetch, block, chunk)
-                self._multiply(some_inputs, packed, filters, products, chunk, call.last - call.first, scouting)
+                self._multiply(some_inputs, packed, filters, products, chunk, call, scouting)
             for tile in loop(call.first, call.last):
                 slot = products + (tile - call.first) * self.blocks.width
                 self._transform_output(slot, half, biases, writer, tile, block)
@@ -71,16 +68,16 @@ class Winograd(WinogradLayout):
                 int16.round_row(room + point * stride, rows + point * self.input_stride, self.chunk, self.source.lanes)
 
     def _multiply(
-        self, inputs: Ptr, packed: Ptr, filters: Ptr, products: Ptr, chunk: Int, count: Int, scouting: _Scouting
+        self, inputs: Ptr, packed: Ptr, filters: Ptr, products: Ptr, chunk: Int, call: Call, scouting: _Scouting
     ) -> None:
-        """Adds one chunk of channels to the products of `count` tiles."""
+        """Adds one chunk of channels to the products of the call's tiles."""
         lanes, width, height = self.output.layout.lanes, self.blocks.width, self.tile.rows
         steps = self.chunk // 2 if self.int16 else self.chunk
         depth: Index = steps
         if self.source.channels % self.chunk:
             depth = (self.source.channels - chunk * self.chunk).minimum(self.chunk)
         unroll = math.gcd(steps, self.source.channels, 4)
-        # The weights that are needed next arrive meanwhile, a little in each turn of the innermost loop.
+        # The inputs and weights that are needed next arrive meanwhile, a little in each turn of the innermost loop.
         upcoming = packed + (self.filter_stride if self.stored else self.packed_chunk)
         per_point = self.packed_chunk // (self.filter_points if self.stored else self.points)
         fewest = min(self.group, *(len(tiles) for _, runs in self.tiling.runs for _, tiles in runs))
@@ -91,57 +88,60 @@ class Winograd(WinogradLayout):
             panel = (packed if self.stored else filters) + point.filter * self.filter_stride
             turn, strip = point.filter if self.stored else point.input, (done + (height - 1)) // height
             fetched = upcoming + (turn * per_point + strip * (steps * per_step))
+            start, panel, fetched = start.pinned(), panel.pinned(), fetched.pinned()
             for k in loop(0, depth, unroll):
                 sums.add_products([start + k + r * self.row for r in range(rows)], range(unroll), panel + k * width)
                 (fetched + k * per_step).prefetch(unroll * per_step)
-                if self.phase == "products":
-                    (start + k * rows + _INPUT_LEAD).prefetch(unroll * rows)
+                (start + k * rows + self.input_stride).prefetch(unroll * rows)
             if isinstance(sums, int16.PairSums):
                 sums.to_floats([start + (r * self.row + steps) for r in range(rows)], panel + steps * width)
 
         zeros = [Vec.of(0, lanes)] * self.tile.vectors
-        for i, j, tiles in self._sums():
-            for done, rows in self._strips(len(tiles), count):
-                first = done + tiles.start
-                totals = products + ((i * self.columns.sums + j) * self.product_stride + first * width)
-                scouting(i, j, first, rows)
-                if self.int16:  # each point has its own scale, so they can meet only in memory
-                    for point in self._points_of(i, j):
-                        add_products(sums := int16.PairSums(rows, zeros), rows, point, first, done)
-                        sums.store(totals, width, adding=(chunk > 0) | (point.input > i * self.columns.products + j))
-                    continue
-                floats = Sums(rows, zeros)
+        for i, j, first, rows, done in self._strips(call):
+            totals = products + ((i * self.columns.sums + j) * self.product_stride + first * width)
+            scouting(i, j, first, rows)
+            if self.int16:  # each point has its own scale, so they can meet only in memory
+                earliest = self.rows.products_before(i) * self.columns.products + self.columns.products_before(j)
                 for point in self._points_of(i, j):
-                    add_products(floats, rows, point, first, done)
-                floats.store(totals, width, adding=chunk > 0)
+                    add_products(sums := int16.PairSums(rows, zeros), rows, point, first, done)
+                    sums.store(totals, width, adding=(chunk > 0) | (point.input > earliest))
+                continue
+            floats = Sums(rows, zeros)
+            for point in self._points_of(i, j):
+                add_products(floats, rows, point, first, done)
+            floats.store(totals, width, adding=chunk > 0)
 
-    def _sums(self) -> Iterator[tuple[Int, Int, range]]:
-        """A loop over the sums, which gives each one's row and column, and the tiles that have it."""
-        for point_rows, runs in self.tiling.runs:
-            for i in loop(point_rows.start, min(point_rows.stop, self.rows.sums)):
-                for point_columns, tiles in runs:
-                    for j in loop(point_columns.start, min(point_columns.stop, self.columns.sums)):
-                        yield i, j, tiles
+    def _strips(self, call: Call) -> Iterator[tuple[Int, Int, Int, int, Int]]:
+        """A loop over the sums, and over strips of the tiles that have each.
 
-    def _strips(self, tiles: int, in_group: Int) -> Iterator[tuple[Int, int]]:
-        """A loop over a group's share of that many tiles, which gives each strip's start and height."""
+        It gives the sum's row and column, the strip's first tile and its height, and the tiles done before it.
+        """
         height = self.tile.rows
         if self.groups == 1:
-            yield from pieces(tiles, height)
+            for sum_rows, runs in self.tiling.runs:
+                for i in loop(sum_rows.start, sum_rows.stop):
+                    for sum_columns, tiles in runs:
+                        for j in loop(sum_columns.start, sum_columns.stop):
+                            yield from (
+                                (i, j, done + tiles.start, rows, done) for done, rows in pieces(len(tiles), height)
+                            )
             return
-        whole = in_group // height * height
-        for first in loop(0, whole, height):
-            yield first, height
-        for first in loop(whole, in_group, height) if tiles % height else ():
-            yield first, tiles % height
+        # Groups share their code, so their strips lie in fixed places, and may take some tiles for nothing.
+        whole = (call.last - call.first) // height * height
+        for i, j in loops(self.rows.sums, self.columns.sums):
+            start, stop = ((end.minimum(call.last) - call.first).maximum(0) for end in self.tiling.having(i, j))
+            start = start // height * height
+            for first in loop(start, stop.minimum(whole), height):
+                yield i, j, first, height, first - start
+            for first in loop(whole, stop, height) if self.tiles % height else ():
+                yield i, j, first, self.tiles % height, first - start
 
     def _points_of(self, i: Int, j: Int) -> Iterator[_Point]:
         """A loop over those that add up to one sum."""
         rows, columns = self.rows, self.columns
-        for row in rows.products_in(i):
-            for column in columns.products_in(j):
-                filter_point = rows.filter_of(row) * columns.filters + columns.filter_of(column)
-                yield _Point(row * columns.products + column, filter_point)
+        for row, filter_row in rows.products_in(i):
+            for column, filter_column in columns.products_in(j):
+                yield _Point(row * columns.products + column, filter_row * columns.filters + filter_column)
 
     def _transform_output(self, slot: Ptr, half: Ptr, biases: Ptr, writer: Writer, tile: Int, block: Int) -> None:
         layout, lanes, rows, columns = self.output.layout, self.output.layout.lanes, self.rows, self.columns
@@ -149,7 +149,7 @@ class Winograd(WinogradLayout):
         sample, y, x = tiling.corner(tile)
         for vector in loop(0, self.blocks.width, lanes):
             for scheme in tiling.schemes(rows, y, layout.height):
-                for j in loop(tiling.products(columns, x, layout.width) if tiling.trimmed else columns.sums):
+                for j in loop(tiling.sums(columns, x, layout.width)):
                     start = slot + (j * self.product_stride + vector)
                     column = start.load_many(scheme.sums, columns.sums * self.product_stride, lanes)
                     (half + j * (rows.outputs * lanes)).store_many(transform(scheme.interpolation, column), lanes)

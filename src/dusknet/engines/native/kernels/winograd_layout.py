@@ -58,7 +58,7 @@ class WinogradLayout(Kernel):
     def tiling(self) -> Tiling:
         plain = Tiling(self.output.layout, self.rows, self.columns)
         can_trim = self.rows.shrinks and self.columns.shrinks and min(plain.down, plain.across) > 1
-        return plain._replace(trimmed=can_trim and self.group == plain.count)
+        return plain._replace(trimmed=can_trim)
 
     @functools.cached_property
     def tiles(self) -> int:
@@ -72,7 +72,12 @@ class WinogradLayout(Kernel):
     @property
     def work(self) -> tuple[tuple[int, int], ...]:
         """Pairs of a number of points and the number of tiles that they have."""
-        return tuple((len(i) * len(j), len(tiles)) for i, runs in self.tiling.runs for j, tiles in runs)
+
+        def points(scheme: Scheme, sums: range) -> int:
+            return scheme.products_before(sums.stop) - scheme.products_before(sums.start)
+
+        runs = ((i, j, tiles) for i, some in self.tiling.runs for j, tiles in some)
+        return tuple((points(self.rows, i) * points(self.columns, j), len(tiles)) for i, j, tiles in runs)
 
     @functools.cached_property
     def groups(self) -> int:
