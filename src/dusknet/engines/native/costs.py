@@ -15,12 +15,15 @@ from dusknet.engines.native.target import Target
 from dusknet.graph.gradient_ops import SpreadConv
 from dusknet.graph.ops import Conv, Sliding, Window
 
-# Cycles, fitted to timings of some 400 variants of 28 convolutions.
-_INPUT_VECTOR, _FILTER_VECTOR, _OUTPUT_VECTOR = 2.7, 2.3, 4.5  # for each one that a transform stores
-_FAR_FLOAT = 0.1  # streamed from beyond the core's own cache, during a product
-_SHARED_FLOAT = 0.6  # written in one step and read in the next
-_MEMORY_FLOAT = 0.5  # from main memory
+# Cycles, fitted to timings of some 2400 variants of 80 convolutions, each within a whole network.
+_INPUT_VECTOR, _FILTER_VECTOR, _OUTPUT_VECTOR = 4, 2.1, 2.5  # for each one that a transform stores
+_SUM_VECTOR = 1.1  # stored at the end of a chunk
+_FAR_FLOAT = 0.05  # streamed from beyond the core's own cache, during a product
+_SPILLED_FLOAT = 0.3  # written there
+_SHARED_FLOAT = 0.8  # written in one step and read in the next
+_MEMORY_FLOAT, _HIDDEN_MEMORY_FLOAT = 1, 0.1  # from main memory, with nothing else to do and during a product
 _STEP = 5000
+_EASY_POINTS = 100  # the transform of a larger tile runs out of registers and of first-level cache
 _PAIR_SHARE = 0.55  # of the time in float32, that a product takes in int16
 
 _MOST_STORED, _MOST_STORED_INT16 = 2_000_000, 20_000_000
@@ -108,10 +111,11 @@ def _winograds(
         ]
     for int16, channels in arithmetics:
         fitting = room * 2 // 3 // (source.padded // (1 + int16) + width)
-        least = 1 if stored <= target.cache // 2 else 2 * tile.rows  # one strip would outrun filters from afar
+        least = 12  # fewer tiles would outrun the filters
         for most in dict.fromkeys(group(size, threads) for size in (least, max(least, fitting), 42)):
             yield kernel(most, channels, stored=True, int16=int16)
-        yield kernel(group(room // width), channels, stored=True, phase="products", int16=int16)
+        for most in dict.fromkeys(group(size) for size in (room // width, room // width // 2)):
+            yield kernel(most, channels, stored=True, phase="products", int16=int16)
     fresh = chunk(1 << max(1, room * 2 // 3 // width).bit_length() - 1)
     yield kernel(group(room // width), fresh, stored=False, phase="products")
     yield kernel(group(room // width, threads), fresh, stored=False)
@@ -152,25 +156,28 @@ def _storing_cycles(kernel: Direct | Winograd) -> float:
 def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
     source, count, points, blocks = kernel.source, kernel.tiles, kernel.points, kernel.blocks.number
     vectors, shared = blocks * kernel.tile.vectors, kernel.phase != "all"
+    full_tiles = sum(some_points * some_tiles for some_points, some_tiles in kernel.work) / points
     size = 0.5 if kernel.int16 else 1
-    input_floats = count * points * source.padded * size
+    input_floats = full_tiles * points * source.padded * size
     filter_vectors = kernel.filter_points * source.channels * vectors
     filter_floats = filter_vectors * kernel.output.layout.lanes * size
     resident = kernel.scratch + (kernel.inputs_size if shared else 0)
 
     total = blocks * source.channels * _product_cycles(kernel.work, kernel.tile)
     total *= _PAIR_SHARE if kernel.int16 else 1
+    total += _SUM_VECTOR * full_tiles * kernel.sums * vectors * kernel.chunks
     if kernel.stored:  # each thread that has a group of its own waits for all the filters
-        total = max(total, _MEMORY_FLOAT * filter_floats * min(kernel.groups, threads))
-    if kernel.int16:
-        total += count * points * kernel.chunks * (rounding_cycles(kernel.chunk // source.lanes) + 1.5 * vectors)
-    total += _INPUT_VECTOR * count * source.vectors * (kernel.columns.span * kernel.rows.products + points)
-    total += _OUTPUT_VECTOR * count * vectors * (kernel.sums + kernel.rows.outputs * kernel.columns.sums)
-    total += _FAR_FLOAT * input_floats * (blocks + 4) * missing(resident, target)
-    if kernel.stored:
+        fetched = filter_floats * min(kernel.groups, threads)
+        total = max(total, _MEMORY_FLOAT * fetched) + _HIDDEN_MEMORY_FLOAT * fetched
         total += _FAR_FLOAT * filter_floats * kernel.groups * missing(resident + filter_floats, target)
     else:
         total += _FILTER_VECTOR * filter_vectors * kernel.groups
+    if kernel.int16:
+        total += count * points * kernel.chunks * (rounding_cycles(kernel.chunk // source.lanes) + 1.5 * vectors)
+    stores = full_tiles * source.vectors * (kernel.columns.span * kernel.rows.products + points)
+    total += _INPUT_VECTOR * stores * max(1, points / _EASY_POINTS)
+    total += _OUTPUT_VECTOR * full_tiles * vectors * (kernel.sums + kernel.rows.outputs * kernel.columns.sums)
+    total += (_SPILLED_FLOAT + _FAR_FLOAT * blocks) * input_floats * missing(resident, target)
     if shared:
         tasks = kernel.groups * blocks
         return (total + _SHARED_FLOAT * input_floats) * round_up(tasks, threads) / tasks + _STEP * threads

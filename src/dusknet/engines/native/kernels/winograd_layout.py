@@ -69,7 +69,7 @@ class WinogradLayout(Kernel):
         taps = self.rows.window.size * self.columns.window.size
         return Packing(self.blocks, (CHANNEL, ROW, COLUMN), self.chunks * self.chunk * taps)
 
-    @property
+    @functools.cached_property
     def work(self) -> tuple[tuple[int, int], ...]:
         """Pairs of a number of points and the number of tiles that they have."""
 
