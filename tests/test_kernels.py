@@ -21,7 +21,7 @@ from dusknet.graph import ops
 from dusknet.graph.activations import ACTIVATIONS
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.passes import for_inference
-from dusknet.graph.tensor import Tensor, concat
+from dusknet.graph.tensor import Tensor, concat, if_greater
 from dusknet.vision.fit import FILL, Fit
 
 import emulation
@@ -48,6 +48,13 @@ def test_direct_convolution(check, seed, monkeypatch):
     filters = groups * rng.choice(CHANNELS)
     pointwise = convolve(x, rng.choice(CHANNELS), Window(1))
     check(x, pointwise, convolve(x + 1, filters, some_window(rng), some_window(rng), groups).maximum(0))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_convolution_that_is_seldom_chosen(check, seed):
+    rng = random.Random(seed)
+    x = some_input(rng, least=9)
+    check(x, if_greater(1.2, x.slice(1, 0, 1), 7, convolve(x, rng.choice(CHANNELS), Window(1))))
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -267,3 +267,37 @@ def test_passes_leave_the_parameters_alone(tmp_path):
     model = dusknet.load(*write_detector(tmp_path))
     stored = np.fromfile(tmp_path / "net.weights", "<f4", offset=20)
     assert (np.concatenate([array.ravel() for array in model.parameters.values()]) == stored).all()
+
+
+WIDE_HEADS = """
+    [conv] filters=32 size=3 stride=2 pad=1 activation=leaky
+    [conv] filters=75 activation=linear [yolo] classes=20 num=3 anchors=4,5,6,7,8,9 scale_x_y=1.1
+    [route] layers=0 [conv] filters=32 size=3 stride=2 pad=1 activation=leaky
+    [conv] filters=50 activation=logistic [yolo] classes=20 num=2 anchors=14,15,16,17 new_coords=1
+    [route] layers=4 [conv] filters=145 activation=linear [Gaussian_yolo] classes=20 num=5
+"""
+SIZE = {"width": 104, "height": 72, "channels": 3}
+
+
+@pytest.mark.parametrize("precision", ["exact", "fast"])
+def test_heads_skip_only_the_cells_that_hold_no_object(tmp_path, precision):
+    model, pixels = dusknet.load(*write_model(tmp_path, WIDE_HEADS, **SIZE), precision=precision), photo(104, 72)
+    fit = model.fit(pixels)
+    whole = model.run(pixels, fit)
+    assert all(output.all() for output in whole)
+    for index, head in enumerate(model.heads.layers.values()):
+        best = whole[index][0, head.objectness_channels].max(0)
+        for threshold in (0, *np.quantile(best, [0.5, 0.97]), 1):
+            (sieved,) = model.run(pixels, fit, threshold)[index]
+            kept = sieved.any(0)
+            assert kept[best > threshold].all() and not kept[best < 0.9 * threshold].any()
+            assert (sieved[:, kept] == whole[index][0][:, kept]).all()
+            expected = model.heads.candidates(whole, fit, threshold).suppressed(0)
+            assert np.array_equal(model.detect(pixels, threshold, nms=0).confidence, expected.scores)
+
+
+def test_a_head_that_another_layer_reads_stays_whole(tmp_path):
+    files = write_model(tmp_path, WIDE_HEADS.replace("layers=0", "layers=2"), **SIZE)
+    model, pixels = dusknet.load(*files), photo(104, 72)
+    whole, sieved = (model.run(pixels, model.fit(pixels), threshold) for threshold in (None, 1))
+    assert (sieved[0] == whole[0]).all() and not sieved[2].all()

@@ -132,16 +132,20 @@ class Model:
 
         A recurrent network takes `steps` x batch rows, time-major, and keeps its state until `reset`.
         """
-        x, chosen = np.asarray(x), self.architecture.choose(layers)
-        shape = self._net.input.shape[1:]
+        x, chosen = self.as_input(x), self.architecture.choose(layers)
+        steps = self.architecture.steps_for(len(x), steps) if self._net.states else 1
+        return self.runner(x, chosen, steps) if chosen else []
+
+    def as_input(self, x: Array) -> Array:
+        """Raises unless the runner can take it."""
+        x, shape = np.asarray(x), self._net.input.shape[1:]
         if x.ndim == 2 and shape[1:] == (1, 1):
             x = x[..., None, None]
         if x.shape[1:] != shape or not len(x):
             raise DusknetError(f"the input's shape is {x.shape}, but the model takes (batch, {str(shape)[1:]}")
         if x.dtype.kind != "f":
             raise DusknetError(f"the input is {x.dtype}; give float32 values from 0 to 1")
-        steps = self.architecture.steps_for(len(x), steps) if self._net.states else 1
-        return self.runner(x, chosen, steps) if chosen else []
+        return x
 
     def reset(self) -> None:
         """Clears recurrent state."""
@@ -221,9 +225,9 @@ class Model:
         lay = Fit.cover if not self.heads.decoders else Fit.letterbox if self.letterbox else Fit.stretch
         return lay((pixels.shape[1], pixels.shape[0]), self.size)
 
-    def run(self, pixels: Pixels, fit: Fit) -> list[Array]:
-        """What `forward` gives for one picture."""
-        return self.runner(self._resize(with_channels(pixels, self.channels), fit), self._outputs, 1)
+    def run(self, pixels: Pixels, fit: Fit, threshold: float | None = None) -> list[Array]:
+        """What `forward` gives for one picture; but cells whose objectness does not pass `threshold` may be zeros."""
+        return self.runner(self._resize(with_channels(pixels, self.channels), fit), self._outputs, 1, threshold)
 
     def profile(self, layers: Sequence[int] | None = None) -> list[Timing]:
         """The time of each of the native engine's stages, in one run."""
@@ -257,7 +261,8 @@ class Model:
         fits = list(map(self.fit, pictures))
         if self._finds_on_device:
             return self._device_finder([with_channels(pixels, self.channels) for pixels in pictures], fits, threshold)
-        return [self.heads.candidates(self.run(p, fit), fit, threshold) for p, fit in zip(pictures, fits, strict=True)]
+        outputs = (self.run(pixels, fit, threshold) for pixels, fit in zip(pictures, fits, strict=True))
+        return [self.heads.candidates(some, fit, threshold) for some, fit in zip(outputs, fits, strict=True)]
 
 
 def _letterboxes(architecture: Architecture, wanted: bool | None) -> bool:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.base import Engine, Runnable
+from dusknet.engines.base import THRESHOLD, Engine, Runnable
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
 from dusknet.layers.base import Builder
+from dusknet.layers.head import Head
 from dusknet.recent import Recent
 
 _KEPT = 4
@@ -35,14 +36,17 @@ class Runner:
     def compiled(self, layers: tuple[int, ...]) -> Compiled:
         def make() -> Compiled:
             graph, states = self._net.graph(layers)
-            return Compiled(self._engine.compile(graph), states)
+            chosen = (self._net.layers[index] for index in layers)
+            objectness = [layer.objectness_channels if isinstance(layer, Head) else () for layer in chosen]
+            return Compiled(self._engine.compile(graph, objectness), states)
 
         return self._compiled.get(layers, make)
 
-    def __call__(self, x: Array, layers: tuple[int, ...], steps: int) -> list[Array]:
+    def __call__(self, x: Array, layers: tuple[int, ...], steps: int, threshold: float | None = None) -> list[Array]:
+        """With a `threshold`, heads may give zeros for the cells whose objectness does not pass it."""
         run, states = self.compiled(layers)
         if not states:
-            return run({"input": x})
+            return run({"input": x} | ({} if threshold is None else {THRESHOLD: np.full((len(x), 1), threshold)}))
         with self._lock:
             state, moments = self._state_for(states, len(x) // steps), []
             for moment in np.split(x, steps):

@@ -112,8 +112,8 @@ class Net:
 
     def rows(self, region_nms: float, scoring_only: bool) -> list[Array]:
         """Each head's rows for the first sample. Leaving out those that cannot score saves most of the decoding."""
-        model, outputs = self._run(list(self._heads))
-        floors = (self._floor(index) if scoring_only else -np.inf for index in self._heads)
+        floors = [self._floor(index) if scoring_only else -np.inf for index in self._heads]
+        model, outputs = self._run(list(self._heads), min(floors, default=None))
         return [
             self._rows(model, i, y[0], floor, region_nms)
             for i, y, floor in zip(self._heads, outputs, floors, strict=True)
@@ -126,7 +126,7 @@ class Net:
             raise DusknetError(f"{name} is fused with the step after it; ask for that one")
         return index
 
-    def _run(self, layers: list[int]) -> tuple[Model, list[Array]]:
+    def _run(self, layers: list[int], threshold: float | None = None) -> tuple[Model, list[Array]]:
         if self._input is None:
             raise DusknetError("call setInput before forward")
         size = (self._input.shape[3], self._input.shape[2])
@@ -137,7 +137,8 @@ class Net:
             return Model(self.architecture, self._parameters, class_names(None, self.architecture.classes), settings)
 
         model, start = self._models.get(settings, make), time.perf_counter()
-        outputs = model.forward(self._input, layers, steps=1)
+        x, chosen = model.as_input(self._input), self.architecture.choose(layers)
+        outputs = model.runner(x, chosen, 1, threshold) if chosen else []
         self._seconds = time.perf_counter() - start
         return model, outputs
 

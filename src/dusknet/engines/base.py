@@ -1,6 +1,6 @@
 """What a Model asks of an engine."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from dusknet.errors import DusknetError
@@ -10,9 +10,16 @@ from dusknet.graph.passes import Graph
 Runnable = Callable[[Mapping[str, Array]], list[Array]]
 """From the graph's inputs, by name and of the right shapes, to new arrays for its outputs."""
 
+THRESHOLD = "threshold"
+"""The name of an input that may be left out. It has a value for each sample."""
+
 
 class Engine(Protocol):
-    def compile(self, graph: Graph) -> Runnable: ...
+    def compile(self, graph: Graph, objectness: Sequence[Sequence[int]] = ()) -> Runnable:
+        """`objectness` has those channels of each output that is a head.
+
+        In a run that is given a THRESHOLD, a cell in which none of them passes it may come out as zeros.
+        """
 
 
 class NotFiniteError(DusknetError):

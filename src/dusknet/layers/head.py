@@ -41,6 +41,11 @@ class Head(Layer):
         return True
 
     @property
+    def objectness_channels(self) -> tuple[int, ...]:
+        """Where a map has them, and a cell counts only if one of its own passes the threshold."""
+        return ()
+
+    @property
     def nms_exponent(self) -> float | None:
         """The power of the distance between centres that NMS takes off the IoU, if any."""
         return None

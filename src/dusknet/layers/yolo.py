@@ -48,6 +48,10 @@ class AnchoredHead(Head):
         return len(self.mask) if self.mask else self.num
 
     @property
+    def objectness_channels(self) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(self.marks((self.objectness_field,))).tolist())
+
+    @property
     def nms_exponent(self) -> float | None:
         return {"greedynms": 0.6, "diounms": self.beta_nms}.get(self.nms_kind)
 

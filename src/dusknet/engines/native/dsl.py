@@ -89,6 +89,9 @@ class Bool(Value):
     def __invert__(self) -> Bool:
         return Bool(code().not_(self.value))
 
+    def first_lane(self) -> Bool:
+        return Bool(code().extract_element(self.value, I32(0)))
+
 
 class Int(Value):
     """A signed 64-bit integer. Division is for values that are not negative."""

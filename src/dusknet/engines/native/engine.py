@@ -3,17 +3,18 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
-from dusknet.engines.base import NotFiniteError, Timing
+from dusknet.engines.base import THRESHOLD, NotFiniteError, Timing
 from dusknet.engines.native.memory import INPUT_FLAG, OUTPUT_FLAG
 from dusknet.engines.native.plan import Plan, Step
 from dusknet.engines.native.planner import Planner
 from dusknet.engines.native.program import Program, Workspace
+from dusknet.engines.native.sieve import KEEP_ALL, sieve
 from dusknet.engines.native.target import Target, host
 from dusknet.engines.native.threads import Pool
 from dusknet.errors import DusknetError
@@ -49,8 +50,8 @@ class NativeEngine:
         self._crew: _Crew | None = None
         self._local = threading.local()
 
-    def compile(self, graph: Graph) -> "NativeNetwork":
-        return NativeNetwork(self, graph)
+    def compile(self, graph: Graph, objectness: Sequence[Sequence[int]] = ()) -> "NativeNetwork":
+        return NativeNetwork(self, sieve(for_inference(graph, self.parameters), objectness))
 
     def program(self, plan: Plan) -> Program:
         return Program(plan, self.target, self.threads)
@@ -89,7 +90,7 @@ class NativeNetwork:
         self._engine = engine
         self._shapes = [output.shape[1:] for output in graph]
         self._input_shapes = {x.op.name: x.shape[1:] for x in ancestry(graph) if isinstance(x.op, Input)}
-        steps, self._inputs = Planner(engine.target, engine.threads).plan(for_inference(graph, engine.parameters))
+        steps, self._inputs = Planner(engine.target, engine.threads).plan(graph)
         self.program = engine.program(steps)
         if self.program.schedule.arena > _LARGEST_ARENA:
             needed, limit = (f"{floats / 2**28:.0f} GB" for floats in (self.program.schedule.arena, _LARGEST_ARENA))
@@ -109,6 +110,7 @@ class NativeNetwork:
         """Runs a random sample a stage at a time."""
         random = np.random.default_rng(0)
         inputs = {name: random.random(shape, np.float32) for name, shape in self._input_shapes.items()}
+        inputs.pop(THRESHOLD, None)
         arguments, timings = self._arguments(inputs, 1), []
         with self._engine.turn(self.program) as (workspace, pool):
             workspace.start(arguments)
@@ -121,5 +123,6 @@ class NativeNetwork:
         return timings
 
     def _arguments(self, inputs: Mapping[str, Array], batch: int) -> list[Array]:
+        inputs = {THRESHOLD: np.full((batch, 1), KEEP_ALL), **inputs}
         given = [np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs]
         return [*given, *(np.empty((batch, *shape), np.float32) for shape in self._shapes)]

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from dusknet.engines.base import THRESHOLD
 from dusknet.engines.native.kernels.base import FLAGS, Kernel, Layout, Output, round_up
 from dusknet.engines.native.kernels.boundary import Export, Import
 from dusknet.engines.native.kernels.pointwise import Axis, Resample
@@ -61,6 +62,8 @@ class Places:
             if not isinstance(tensor.op, ops.Input):
                 value = value_of(tensor.inputs[0] if tensor.varies else tensor)
                 return self._constant(value.reshape((1,) * (rank - value.ndim) + value.shape))
+            if tensor.op.name == THRESHOLD:  # only ever read as one float
+                return View(self.given(THRESHOLD), Layout(1, 1, 1, 1, 1))
             self.views[tensor] = self._copied(tensor, (0, 0, 0, 0))
         return self.views[tensor]
 

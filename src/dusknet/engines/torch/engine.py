@@ -1,6 +1,6 @@
 """Inference through PyTorch, on a CPU or a GPU."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -51,7 +51,7 @@ class TorchEngine:
             return Replayed(function, self.device)
         return lambda *inputs: function(*(x.to(self.device) for x in inputs))
 
-    def compile(self, graph: Graph) -> Runnable:
+    def compile(self, graph: Graph, objectness: Sequence[Sequence[int]] = ()) -> Runnable:
         function, names = self.function(graph)
 
         def checked(*inputs: torch.Tensor) -> list[torch.Tensor]:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dusknet.engines.native import vector_math
-from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, Words
+from dusknet.engines.native.dsl import Index, Int, Ptr, Words
 from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Window
 
@@ -16,8 +15,6 @@ Part = tuple[int, int, int, int]
 SCRATCH, ARENA, FLAGS = range(3)
 """The first memory regions: the thread's own, that of the maps, and that for reports to the caller."""
 
-_LEAD = 512
-"""Floats of work by which a prefetch runs ahead."""
 _SLOW_FUNCTIONS = {"exp": 5, "sigmoid": 8, "tanh": 10, "power": 12, "divide": 3, "sqrt": 4}
 
 
@@ -132,60 +129,6 @@ class Call:
 
     def operands(self, count: int) -> list[Ptr]:
         return [self.operand() for _ in range(count)]
-
-
-class Writer:
-    """Applies an Output's formula and stores the value. It takes the call's next operands."""
-
-    def __init__(self, output: Output, call: Call) -> None:
-        self._output = output
-        self._destination, *self._operands = call.operands(1 + len(output.operands))
-
-    def write(self, result: Vec | None, pixel: Int, channel: Index, step: int = 0) -> None:
-        """Writes the pixel `step` after `pixel`. Constant steps make for simple addresses."""
-        layout = self._output.layout
-        values: list[Vec] = []
-        for function, arguments, number in self._output.formula:
-            if function == "result":
-                assert result is not None
-                values.append(result)
-            elif function == "number":
-                values.append(Vec.of(number, layout.lanes))
-            elif function == "operand":
-                values.append(self._read(arguments[0], pixel, channel, step))
-            elif function == "power":
-                values.append(vector_math.power(values[arguments[0]], number))
-            else:
-                values.append(vector_math.FUNCTIONS[function](*(values[i] for i in arguments)))
-        (self._destination + (pixel * layout.stride + channel) + step * layout.stride).store(values[-1])
-
-    def claim(self, pixel: Int, channel: Index) -> None:
-        """Starts to fetch the cache lines that `write` will need there."""
-        whole = self._output.layout
-        (self._destination + (pixel * whole.stride + channel)).claim()
-        for layout, address in zip(self._output.operands, self._operands, strict=True):
-            if layout.pixels == whole.pixels and layout.channels > 1:
-                (address + (pixel * layout.stride + channel)).prefetch(1)
-
-    def look_ahead(self, pixel: Int, channel: Index) -> None:
-        """Prefetches from maps that are slices of others, whose gaps the processor does not see past."""
-        whole = self._output.layout
-        for layout, address in zip((whole, *self._output.operands), (self._destination, *self._operands), strict=True):
-            if layout.pixels == whole.pixels and layout.stride > layout.padded + LINE:
-                later = ceil_div(_LEAD, layout.padded) * layout.stride
-                (address + (pixel * layout.stride + channel) + later).prefetch(1)
-
-    def _read(self, index: int, pixel: Int, channel: Index, step: int) -> Vec:
-        """An operand, broadcast along the axes on which it has size 1."""
-        own, whole, address = self._output.operands[index], self._output.layout, self._operands[index]
-        if own.channels > 1:
-            address += channel
-        if own.pixels == whole.pixels:
-            address = address + pixel * own.stride + step * own.stride
-        elif own.pixels > 1:
-            sample, y = whole.locate((pixel + step) // whole.width)
-            address += own.offset(sample % own.samples, y % own.height, (pixel + step) % whole.width % own.width)
-        return address.load(whole.lanes) if own.channels > 1 else address.splat(whole.lanes)
 
 
 class Kernel:

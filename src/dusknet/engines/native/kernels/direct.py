@@ -15,7 +15,6 @@ from dusknet.engines.native.kernels.base import (
     Layout,
     Output,
     Part,
-    Writer,
     ceil_div,
     divide,
     grid,
@@ -25,6 +24,7 @@ from dusknet.engines.native.kernels.filters import Filters
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks, Sums, Tile
 from dusknet.engines.native.kernels.toom_cook import Scheme
+from dusknet.engines.native.kernels.writer import Writer
 from dusknet.graph.ops import Array, Window
 
 _UNROLLED_STEPS = 12
@@ -128,7 +128,8 @@ class Direct(Kernel):
                 ahead = corners[0] + (
                     self.tile.rows * self.source.stride + (block - call.first_channel) * 4 * self.depth
                 )
-                self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
+                with writer.when_needed(pixel, self.tile.rows):
+                    self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
                 for row, vector, total in sums:
                     writer.write(total, pixel, channel + vector * lanes, row)
 
@@ -212,9 +213,10 @@ class PairDirect(Direct):
             for block in loop(call.first_channel, call.last_channel):
                 sums = int16.PairSums(self.tile.rows, [Vec.of(0, lanes)] * self.tile.vectors)
                 panel, ahead = weights + block * self.panel, following + (block - call.first_channel) * 2 * self.depth
-                for k in loop(0, steps, 4):
-                    sums.add_products([row + k for row in rows], range(4), panel + k * blocks.width)
-                    (ahead + 4 * k).prefetch(16)
+                with writer.when_needed(pixel, self.tile.rows):
+                    for k in loop(0, steps, 4):
+                        sums.add_products([row + k for row in rows], range(4), panel + k * blocks.width)
+                        (ahead + 4 * k).prefetch(16)
                 sums.to_floats([row + steps for row in rows], panel + steps * blocks.width)
                 for row, vector, total in sums:
                     bias = (biases + (block * blocks.width + vector * lanes)).load(lanes)

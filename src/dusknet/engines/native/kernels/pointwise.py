@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dusknet.engines.native.dsl import Index, Int, Ptr, Var, Vec, gathered, known, lanes_below, loop, select
-from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, Writer
+from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel
+from dusknet.engines.native.kernels.writer import Writer
 from dusknet.engines.native.vector_math import across_lanes
 from dusknet.graph.ops import Window
 

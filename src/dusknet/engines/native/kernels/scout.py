@@ -5,8 +5,9 @@ A tile has at least as many sums as pixels, so the product for one sum fetches o
 """
 
 from dusknet.engines.native.dsl import Int, Ptr, loop, when
-from dusknet.engines.native.kernels.base import Call, Writer
+from dusknet.engines.native.kernels.base import Call
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
+from dusknet.engines.native.kernels.writer import Writer
 from dusknet.engines.native.target import LINE
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, loop, target
-from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, Writer, ceil_div
+from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, ceil_div
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks
+from dusknet.engines.native.kernels.writer import Writer
 from dusknet.graph.ops import Window
 
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, loop, loops, pieces, when
 from dusknet.engines.native.kernels import int16
-from dusknet.engines.native.kernels.base import Call, Writer, ceil_div
+from dusknet.engines.native.kernels.base import Call, ceil_div
 from dusknet.engines.native.kernels.product import Sums
 from dusknet.engines.native.kernels.scout import Scout
 from dusknet.engines.native.kernels.tiling import TileReader, odd_lines
 from dusknet.engines.native.kernels.toom_cook import transform
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
+from dusknet.engines.native.kernels.writer import Writer
 
 _Scouting = Callable[[Int, Int, Int, int], None]
 

@@ -1,0 +1,65 @@
+"""Spares a detection head the cells that hold no object, which are nearly all.
+
+The head's objectness is computed on its own first. Its output is then a choice between zeros and the real values,
+and a convolution skips its products where its formula will not choose them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dusknet.engines.base import THRESHOLD
+from dusknet.graph import ops
+from dusknet.graph.ops import BATCH, Window
+from dusknet.graph.passes import Graph, consumers, rewrite
+from dusknet.graph.tensor import Tensor, ancestry, if_greater
+
+KEEP_ALL = -1.0
+"""A threshold at which even objectness is not computed on its own."""
+
+_MARGIN = 1.1
+"""The two computations of objectness may round differently, in 16 bits above all."""
+_FEWEST_FIELDS = 16
+"""With fewer channels for each anchor, little would be saved."""
+
+
+def sieve(graph: Graph, objectness: Sequence[Sequence[int]]) -> Graph:
+    """`objectness` has those channels for each of the first outputs, or none."""
+    readers = consumers(graph)
+    heads = {
+        output: channels
+        for output, channels in zip(graph, objectness, strict=False)
+        if channels and output.channels >= _FEWEST_FIELDS * len(channels) and not readers[output]
+    }
+    threshold, originals = Tensor(ops.Input(THRESHOLD), shape=(BATCH, 1, 1, 1)), iter(ancestry(graph))
+
+    def rule(x: Tensor) -> Tensor:
+        channels = heads.get(next(originals))
+        if channels is None or (gates := _only(x, channels)) is None:
+            return x
+        return if_greater(threshold, if_greater(0, threshold, 0, gates * _MARGIN).max(1), 0, x)
+
+    return rewrite(graph, rule) if heads else graph
+
+
+def _only(x: Tensor, channels: Sequence[int]) -> Tensor | None:
+    """Those channels without the others, if `x` is a formula of a 1x1 convolution."""
+    copies: dict[Tensor, Tensor | None] = {}
+
+    def copy(x: Tensor) -> Tensor | None:
+        if x not in copies:
+            copies[x] = make(x)
+        return copies[x]
+
+    def make(x: Tensor) -> Tensor | None:
+        if not x.varies:
+            return x.gather(1, np.array(channels)) if len(x.shape) == 4 and x.channels > 1 else x
+        if x.op == ops.Conv(Window(1), Window(1)):
+            source, *constants = x.inputs
+            return Tensor(x.op, source, *(each.gather(0, np.array(channels)) for each in constants))
+        if not isinstance(x.op, ops.Elementwise):
+            return None
+        inputs = [copied for source in x.inputs if (copied := copy(source)) is not None]
+        return Tensor(x.op, *inputs) if len(inputs) == len(x.inputs) else None
+
+    return copy(x)
