@@ -33,7 +33,7 @@ class Tile(NamedTuple):
 def tiles(target: Target, rows: int, vectors: int) -> Iterator[Tile]:
     """The tiles worth trying. Besides the sums, registers hold a step's inputs or its weights, and one of the other."""
     for width in range(1, min(vectors, 4 if rows > 2 else 8) + 1):
-        heights = range(1, min(rows, 12, 24 // width) + 1)
+        heights = range(1, min(rows, 12, target.registers // 2, 24 // width) + 1)
         tallest = max((h for h in heights if h * width + min(h, width) + 1 <= target.registers), default=0)
         for height in range(tallest, max(0, tallest - 3), -1):
             yield Tile(height, width)
