@@ -22,16 +22,17 @@ def ahead(
     if len(first) < 2:
         yield from map(work, first)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import Future
 
-    executor = ThreadPoolExecutor(threads, "dusknet-stream", start_thread)
-    pending: deque[Future[Result]] = deque()
+    from dusknet.workers import Workers
+
+    workers, pending = Workers(threads, "dusknet-stream", start_thread), deque[Future[Result]]()
     try:
         for item in itertools.chain(first, items):
-            pending.append(executor.submit(work, item))
+            pending.append(workers.submit(work, item))
             if len(pending) > depth:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        executor.shutdown(cancel_futures=True)
+        workers.stop()

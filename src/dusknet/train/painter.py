@@ -3,7 +3,6 @@
 import itertools
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from dusknet.graph.ops import Array
 from dusknet.train.augment import Plan
 from dusknet.vision.fit import Size
 from dusknet.vision.pictures import Pixels, picture_size, read_picture, with_channels
+from dusknet.workers import Workers
 
 _CACHE_BYTES = 2 << 30
 
@@ -20,7 +20,7 @@ _CACHE_BYTES = 2 << 30
 class Painter:
     def __init__(self, channels: int, exif: bool, threads: int) -> None:
         self.channels, self._exif, self._threads = channels, exif, threads
-        self._pool = ThreadPoolExecutor(threads, "dusknet-augment")
+        self._pool = Workers(threads, "dusknet-augment")
         self._kept: dict[Path, Source] = {}
         self._room, self._lock = _CACHE_BYTES, threading.Lock()
         self._sizes: dict[Path, Size] = {}
@@ -38,7 +38,7 @@ class Painter:
         def paint_some(start: int) -> None:
             self._paint(plan, chosen[start : start + step], canvases[start : start + step])
 
-        list(self._pool.map(paint_some, range(0, len(chosen), step)))
+        self._pool.map(paint_some, range(0, len(chosen), step))
 
     def _paint(self, plan: Plan, chosen: range, canvases: Pixels) -> None:
         some = slice(chosen.start, chosen.stop)
