@@ -5,6 +5,8 @@ import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -301,3 +303,34 @@ def test_a_head_that_another_layer_reads_stays_whole(tmp_path):
     model, pixels = dusknet.load(*files), photo(104, 72)
     whole, sieved = (model.run(pixels, model.fit(pixels), threshold) for threshold in (None, 1))
     assert (sieved[0] == whole[0]).all() and not sieved[2].all()
+
+
+@pytest.mark.parametrize(("count", "batch"), [(2, 2), (2, 5), (3, 7), (4, 3)])
+def test_a_batch_gives_what_its_samples_give(tmp_path, count, batch):
+    model, x = dusknet.load(*write_detector(tmp_path), threads=count), noise(batch, 3, 48, 64)
+    expected = np.concatenate([model.forward(sample[None])[0] for sample in x])
+    for _ in range(20):
+        assert (model.forward(x)[0] == expected).all()
+    x[1, 0, 0, 0] = np.nan
+    with pytest.raises(dusknet.DusknetError, match="input holds NaN"):
+        model.forward(x)
+
+
+OUTLIVES_MAIN = """
+import sys, threading, numpy, dusknet
+model, pictures = dusknet.load(*sys.argv[1:]), [numpy.zeros((48, 64, 3), "uint8")] * 9
+unfinished = model.stream(pictures)
+next(unfinished)
+
+def work():
+    threading.main_thread().join()
+    print(len(list(model.stream(pictures))), next(unfinished).image.shape)
+
+threading.Thread(target=work).start()
+"""
+
+
+def test_a_thread_can_stream_after_the_main_one_has_ended(tmp_path):
+    words = [sys.executable, "-c", OUTLIVES_MAIN, *write_detector(tmp_path)]
+    result = subprocess.run(words, capture_output=True, text=True, timeout=60, check=True)
+    assert (result.stdout, result.stderr) == ("9 (48, 64, 3)\n", "")

@@ -100,8 +100,16 @@ class NativeNetwork:
         batch = len(inputs["input"])
         arguments = self._arguments(inputs, batch)
         with self._engine.turn(self.program) as (workspace, pool):
-            for sample in range(batch):
-                workspace.run(pool, [argument[sample] for argument in arguments])
+            side_by_side = pool.threads if self.program.runs_apart else 1
+            samples = [[argument[sample] for argument in arguments] for sample in range(batch)]
+            first = 0
+            while first < batch:
+                if 1 < side_by_side <= batch - first:
+                    workspace.run_apart(pool, samples[first : first + side_by_side])
+                    first += side_by_side
+                else:
+                    workspace.run(pool, samples[first])
+                    first += 1
                 if workspace.flags[INPUT_FLAG] or workspace.flags[OUTPUT_FLAG]:
                     raise NotFiniteError(in_input=bool(workspace.flags[INPUT_FLAG]))
         return arguments[len(self._inputs) :]

@@ -1,5 +1,6 @@
 """A compiled plan, and the memory in which one run of it works."""
 
+import functools
 import itertools
 import weakref
 from collections.abc import Sequence
@@ -16,18 +17,27 @@ from dusknet.engines.native.target import Target
 from dusknet.engines.native.threads import Pool
 from dusknet.graph.ops import Array
 
+_MOST_EXTRA_ARENAS = 2**26
+"""Floats."""
+
 
 class Program:
     """Never changes once made, so any number of workspaces can run it at once."""
 
     def __init__(self, plan: Plan, target: Target, threads: int) -> None:
-        self.plan = plan
+        self.plan, self._threads, self._code = plan, threads, functools.partial(address_of, target=target)
         self.schedule = Schedule(plan.steps, target, threads)
-        self.table = self.schedule.table(lambda kernel: address_of(kernel, target))
+        self.table = self.schedule.table(self._code)
         stages = self.schedule.stages
         rare = [i for i, stage in enumerate(stages) if not isinstance(stage.steps[0], Step)]
         cuts = sorted({0, len(stages), *rare, *(i + 1 for i in rare)})
         self.stretches = list(itertools.pairwise(cuts))
+        self.runs_apart = not rare and 0 < (threads - 1) * self.schedule.arena <= _MOST_EXTRA_ARENAS
+        """Whether each thread can take a sample of its own, which spares them all waiting for one another."""
+
+    @functools.cached_property
+    def table_apart(self) -> Array:
+        return self.schedule.table_apart(self._code, self._threads)
 
 
 class Workspace:
@@ -51,6 +61,21 @@ class Workspace:
         self.start(arguments)
         self.resume(pool)
 
+    def run_apart(self, pool: Pool, samples: Sequence[Sequence[Array]]) -> None:
+        """Takes arguments for as many samples as there are threads."""
+        addresses, _ = self._memory_apart
+        addresses[:, self._argument_regions] = [[argument.ctypes.data for argument in each] for each in samples]
+        self._counters.fill(0)
+        self.flags.fill(0)
+        tables = (self._program.table_apart, self._counters, addresses)
+        pool.run((*(table.ctypes.data for table in tables), addresses.shape[1], True, 0, 1))
+
+    @functools.cached_property
+    def _memory_apart(self) -> tuple[Array, list[Array]]:
+        addresses, arenas = self._addresses.copy(), [allocate(len(self.memory[ARENA])) for _ in self.scratch[1:]]
+        addresses[1:, ARENA] = [arena.ctypes.data for arena in arenas]
+        return addresses, arenas
+
     def start(self, arguments: Sequence[Array]) -> None:
         self.supply(arguments)
         self._counters.fill(0)
@@ -70,7 +95,7 @@ class Workspace:
     def run_stages(self, pool: Pool, first: int, last: int) -> None:
         step = self._program.schedule.stages[first].steps[0]
         if not isinstance(step, NumpyStep):
-            pool.run((*self._job, first, last))
+            pool.run((*self._job, False, first, last))
             return
         inputs = [
             x[0].array(self.memory[x[0].address.buffer.region]).reshape(x[1]) if isinstance(x, tuple) else x

@@ -42,11 +42,12 @@ class Job(IntEnum):
     COUNTERS = 1  # for each stage: tasks finished, then tasks taken from each thread's share
     REGIONS = 2  # for each thread, the address of every region
     REGION_COUNT = 3
-    FIRST_STAGE = 4
-    LAST_STAGE = 5
-    THREADS = 6
-    SPINS = 7
-    TICKET = 8  # differs for each run
+    APART = 4  # if not 0, it is each task that has regions of its own
+    FIRST_STAGE = 5
+    LAST_STAGE = 6
+    THREADS = 7
+    SPINS = 8
+    TICKET = 9  # differs for each run
     OPEN = WORDS_PER_LINE  # the ticket, while workers may enter; else 0
     INSIDE = 2 * WORDS_PER_LINE  # workers that have entered and not left
     SIZE = 3 * WORDS_PER_LINE
@@ -89,7 +90,6 @@ class Serve(NamedTuple):
 
 def _work(job: Words, thread: Int) -> Int:
     table, threads = job.words(Job.TABLE), job[Job.THREADS]
-    regions = job.words(Job.REGIONS) + thread * job[Job.REGION_COUNT]
     stage, status = Var(job[Job.FIRST_STAGE]), Var(known(DONE))
 
     def goes_on() -> Bool:
@@ -107,7 +107,8 @@ def _work(job: Words, thread: Int) -> Int:
             with while_(lambda taken=taken, share=stop - start: taken.load_atomic() < share):  # type: ignore[misc]
                 task = start + taken.add_atomic(1)
                 with when(task < stop):
-                    _run_task(table, first + task, regions)
+                    row = select(job[Job.APART] > 0, task, thread)
+                    _run_task(table, first + task, job.words(Job.REGIONS) + row * job[Job.REGION_COUNT])
                     done.value += 1
         with when(done.value > 0):
             finished.add_atomic(done.value)

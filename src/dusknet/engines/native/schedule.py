@@ -8,7 +8,7 @@ import numpy as np
 from dusknet.engines.native import bands
 from dusknet.engines.native.kernels.base import ARENA, Kernel
 from dusknet.engines.native.memory import lay_out_arena
-from dusknet.engines.native.plan import AnyStep, Step
+from dusknet.engines.native.plan import AnyStep, Call, Step
 from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Array
 
@@ -22,11 +22,21 @@ class Schedule:
         self.arena = lay_out_arena(uses, target)
 
     def table(self, code: Callable[[Kernel], int]) -> Array:
+        return self._table([stage.tasks for stage in self.stages], code)
+
+    def table_apart(self, code: Callable[[Kernel], int], samples: int) -> Array:
+        """A single stage, each of whose tasks is the whole program."""
+        calls = [call for stage in self.stages for task in stage.tasks for call in task]
+        table = self._table([[calls, *[[]] * (samples - 1)]], code)
+        table[table[0] : table[1]] = table[table[0]]
+        return table
+
+    def _table(self, stages: Sequence[Sequence[Sequence[Call]]], code: Callable[[Kernel], int]) -> Array:
         """Where each stage's tasks start; each task's first call; then the calls, each linked to the next."""
         addresses = {id(kernel): code(kernel) for kernel in self.kernels}
-        tasks = [task for stage in self.stages for task in stage.tasks]
-        first_task = len(self.stages) + 1
-        words = [*itertools.accumulate((len(stage.tasks) for stage in self.stages), initial=first_task)]
+        tasks = [task for stage in stages for task in stage]
+        first_task = len(stages) + 1
+        words = [*itertools.accumulate(map(len, stages), initial=first_task)]
         words += [0] * len(tasks)
         for link, task in enumerate(tasks, first_task):
             for kernel, part, operands in task:
