@@ -68,6 +68,17 @@ def test_winograd_convolution(check, seed, monkeypatch):
     check(x, y * np.linspace(1, 2, y.channels).reshape(1, -1, 1, 1))
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_convolution_that_pools(check, seed, monkeypatch):
+    rng = random.Random(seed)
+    choose_at_random(monkeypatch, rng, direct=seed < 2)
+    stride, halving = rng.choice([1, 1, 2]), Window(2, 2, 0, 1)
+    shape = (BATCH, rng.choice([8, 17, 40]), *(2 * stride * rng.randint(1, 12) for _ in range(2)))
+    x = Tensor(ops.Input("input"), shape=shape)
+    y = Tensor(ops.MaxPool(halving, halving), convolve(x, rng.choice(CHANNELS), Window(3, stride, 1, 1)))
+    check(x, y.maximum(0.1 * y), batch=rng.choice([1, 2]))
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_depthwise_convolution(check, seed):
     rng = random.Random(seed)

@@ -334,3 +334,21 @@ def test_a_thread_can_stream_after_the_main_one_has_ended(tmp_path):
     words = [sys.executable, "-c", OUTLIVES_MAIN, *write_detector(tmp_path)]
     result = subprocess.run(words, capture_output=True, text=True, timeout=60, check=True)
     assert (result.stdout, result.stderr) == ("9 (48, 64, 3)\n", "")
+
+
+REORDERED = """
+    [conv] filters=16 size=3 pad=1 activation=leaky
+    [conv] filters=24 size=3 pad=1 batch_normalize=1 activation={} [maxpool] size=2 stride=2
+    [conv] filters=40 size=3 stride=2 pad=1 activation=leaky [upsample] stride=2
+    [route] layers={} [conv] filters=20 batch_normalize=1 activation=mish
+"""
+
+
+@pytest.mark.parametrize(("activation", "route"), [("leaky", "4,2"), ("relu6", "2,4"), ("mish", "4,4")])
+def test_work_that_moves_to_smaller_maps_gives_the_same(tmp_path, activation, route):
+    model = dusknet.load(*write_model(tmp_path, REORDERED.format(activation, route), width=48, height=36, channels=3))
+    x, outputs = 9 * noise(1, 3, 36, 48), model.architecture.build().outputs
+    for layers in ([6], [1, 6], [2, 4, 5, 6]):
+        expected = meaning([outputs[index] for index in layers], {**model.parameters, "input": x})
+        for pair in zip(model.forward(x, layers), expected, strict=True):
+            assert_close(*pair)

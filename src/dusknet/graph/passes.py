@@ -5,7 +5,7 @@ Whatever no output needs is thereby not in the graph, so dead ops need no pass.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from dusknet.graph import ops
@@ -26,6 +26,12 @@ def rewrite(graph: Graph, rule: Rule) -> list[Tensor]:
         rebuilt[old] = rule(copy)
         attribute(rebuilt[old], old.layer)
     return [rebuilt[output] for output in graph]
+
+
+def rewrite_some(graph: Graph, chosen: Collection[Tensor], rule: Callable[[Tensor, Tensor], Tensor]) -> Graph:
+    """Like `rewrite`, for tensors that were chosen beforehand. The rule gets each one's copy, and then itself."""
+    originals = iter(ancestry(graph))
+    return rewrite(graph, lambda x: rule(x, old) if (old := next(originals)) in chosen else x) if chosen else graph
 
 
 def attribute(tensor: Tensor, layer: int | None) -> None:

@@ -11,7 +11,7 @@ from dusknet.engines.native import costs
 from dusknet.engines.native.kernels.base import Output
 from dusknet.engines.native.kernels.direct import Direct, PairDirect
 from dusknet.engines.native.kernels.packing import Pack, Packing
-from dusknet.engines.native.kernels.sliding import Depthwise
+from dusknet.engines.native.kernels.sliding import Depthwise, MaxPool
 from dusknet.engines.native.kernels.tiling import zeros_needed
 from dusknet.engines.native.kernels.winograd import Winograd
 from dusknet.engines.native.memory import Address, Buffer, allocate
@@ -24,7 +24,10 @@ from dusknet.graph.ops import Array
 from dusknet.graph.tensor import Tensor
 
 
-def add_convolution(places: Places, conv: ops.Conv, root: Tensor, output: Output, written: list[Address]) -> None:
+def add_convolution(
+    places: Places, conv: ops.Conv, root: Tensor, output: Output, written: list[Address], pools: bool = False
+) -> None:
+    """If it `pools`, the output takes the largest of each two by two results."""
     x, weight, bias = root.inputs
     kernel: Depthwise | Direct | Winograd
     if conv.groups == x.channels == root.channels:
@@ -32,6 +35,13 @@ def add_convolution(places: Places, conv: ops.Conv, root: Tensor, output: Output
     else:
         layouts = places.layout(x.shape), places.layout(root.shape)
         kernel = costs.choose(conv, *layouts, places.target, places.threads, weight.varies)
+    if pools and isinstance(kernel, Winograd) and kernel.rows.outputs % 2 == kernel.columns.outputs % 2 == 0:
+        kernel = replace(kernel, pooling=2)
+    elif pools:
+        address, whole = places.home(root)
+        add_convolution(places, conv, root, Output(whole), [address])
+        places.step(MaxPool(output, whole, ops.Window(2, 2), ops.Window(2, 2)), address, *written)
+        return
     source = places.padded(x, conv.rows, conv.columns) if isinstance(kernel, Direct) else places.read(x)
     kernel = replace(kernel, output=output, source=source.layout)
     biases = places.regions.constant(kernel.packing.blocks.split(value_of(bias)))

@@ -14,6 +14,7 @@ from dusknet.engines.native.memory import INPUT_FLAG, OUTPUT_FLAG
 from dusknet.engines.native.plan import Plan, Step
 from dusknet.engines.native.planner import Planner
 from dusknet.engines.native.program import Program, Workspace
+from dusknet.engines.native.reordering import mix_before_upsampling, pool_before_activating
 from dusknet.engines.native.sieve import KEEP_ALL, sieve
 from dusknet.engines.native.target import Target, host
 from dusknet.engines.native.threads import Pool
@@ -51,7 +52,8 @@ class NativeEngine:
         self._local = threading.local()
 
     def compile(self, graph: Graph, objectness: Sequence[Sequence[int]] = ()) -> "NativeNetwork":
-        return NativeNetwork(self, sieve(for_inference(graph, self.parameters), objectness))
+        graph = mix_before_upsampling(for_inference(pool_before_activating(graph), self.parameters))
+        return NativeNetwork(self, sieve(graph, objectness))
 
     def program(self, plan: Plan) -> Program:
         return Program(plan, self.target, self.threads)

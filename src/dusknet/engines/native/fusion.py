@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 
+from dusknet.engines.native.reordering import halves
 from dusknet.graph import gradient_ops, ops
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.passes import Graph, consumers, rewrite
@@ -68,6 +69,8 @@ class Group:
         self.result = result
         self.root: Tensor | None = None
         self.formula: list[Tensor] = []
+        self.pooled: Tensor | None = None
+        """A convolution that only the root reads, which halves it."""
 
     def add(self, tensor: Tensor) -> None:
         if kind_of(tensor) is Kind.FORMULA:
@@ -93,6 +96,9 @@ def fuse(graph: Graph) -> list[Group]:
         reader_kinds = {kind_of(reader) for reader in readers[tensor]} if tensor not in outputs else set()
         if kind_of(tensor) is Kind.LOOKUP and reader_kinds == {Kind.LOOKUP}:
             continue  # a chain of lookups is one lookup
+        if isinstance(tensor.op, ops.Conv) and reader_kinds and len(readers[tensor]) == 1 and halves(*readers[tensor]):
+            group_of[readers[tensor][0]].pooled = tensor
+            continue
         homes = {group_of[reader] for reader in readers[tensor]} if reader_kinds == {Kind.FORMULA} else set()
         if len(homes) != 1 or not (group := homes.pop()).can_take(tensor):
             groups.append(group := Group(tensor))

@@ -48,7 +48,7 @@ class Planner(Places):
             indices.setdefault(output, []).append(index)
         outputs: dict[int, Address] = {}
         for group in groups:
-            self.layer = (group.root or group.result).layer
+            self.layer = (group.pooled or group.root or group.result).layer
             self._add(group)
             for index in indices.get(group.result, ()):
                 outputs[index] = self.export(group.result)
@@ -82,8 +82,8 @@ class Planner(Places):
             self.steps.append(NumpyStep(result.op, inputs, self.home(result), self.layer))
         elif kind is not Kind.GIVEN:
             output, written = self._output(group)
-            if root is not None and isinstance(root.op, ops.Conv):
-                add_convolution(self, root.op, root, output, written)
+            if (conv := group.pooled or root) is not None and isinstance(conv.op, ops.Conv):
+                add_convolution(self, conv.op, conv, output, written, pools=conv is not root)
             else:
                 kernel, sources = self._kernel(root, output)
                 self.step(kernel, *sources, *written)

@@ -11,8 +11,8 @@ import numpy as np
 from dusknet.engines.base import THRESHOLD
 from dusknet.graph import ops
 from dusknet.graph.ops import BATCH, Window
-from dusknet.graph.passes import Graph, consumers, rewrite
-from dusknet.graph.tensor import Tensor, ancestry, if_greater
+from dusknet.graph.passes import Graph, consumers, rewrite_some
+from dusknet.graph.tensor import Tensor, if_greater
 
 KEEP_ALL = -1.0
 """A threshold at which even objectness is not computed on its own."""
@@ -31,15 +31,14 @@ def sieve(graph: Graph, objectness: Sequence[Sequence[int]]) -> Graph:
         for output, channels in zip(graph, objectness, strict=False)
         if channels and output.channels >= _FEWEST_FIELDS * len(channels) and not readers[output]
     }
-    threshold, originals = Tensor(ops.Input(THRESHOLD), shape=(BATCH, 1, 1, 1)), iter(ancestry(graph))
+    threshold = Tensor(ops.Input(THRESHOLD), shape=(BATCH, 1, 1, 1))
 
-    def rule(x: Tensor) -> Tensor:
-        channels = heads.get(next(originals))
-        if channels is None or (gates := _only(x, channels)) is None:
+    def rule(x: Tensor, head: Tensor) -> Tensor:
+        if (gates := _only(x, heads[head])) is None:
             return x
         return if_greater(threshold, if_greater(0, threshold, 0, gates * _MARGIN).max(1), 0, x)
 
-    return rewrite(graph, rule) if heads else graph
+    return rewrite_some(graph, heads, rule)
 
 
 def _only(x: Tensor, channels: Sequence[int]) -> Tensor | None:

@@ -15,12 +15,14 @@ class Scout:
     def __init__(self, kernel: WinogradLayout, call: Call, writer: Writer, room: Ptr) -> None:
         self._kernel, self._writer, self._corners = kernel, writer, room
         for tile in loop(call.last - call.first):
-            (room + tile).store_int(kernel.output.layout.pixel(*kernel.tiling.corner(call.first + tile)))
+            sample, y, x = kernel.tiling.corner(call.first + tile)
+            (room + tile).store_int(kernel.output.layout.pixel(sample, y // kernel.pooling, x // kernel.pooling))
 
     def fetch(self, block: Int, chunk: Int, i: Int, j: Int, first: Int, count: int) -> None:
         """Pixel (i, j) of some of the group's tiles, but only during a block's last chunk."""
         kernel = self._kernel
-        with when((i < kernel.rows.outputs) & (j < kernel.columns.outputs) & (chunk >= kernel.chunks - 1)):
+        height, width = (scheme.outputs // kernel.pooling for scheme in (kernel.rows, kernel.columns))
+        with when((i < height) & (j < width) & (chunk >= kernel.chunks - 1)):
             for tile in range(count):
                 pixel = (self._corners + (first + tile)).load_int() + (i * kernel.output.layout.width + j)
                 for channel in range(0, kernel.blocks.width, LINE):

@@ -145,8 +145,8 @@ class Winograd(WinogradLayout):
                 yield _Point(row * columns.products + column, filter_row * columns.filters + filter_column)
 
     def _transform_output(self, slot: Ptr, half: Ptr, biases: Ptr, writer: Writer, tile: Int, block: Int) -> None:
-        layout, lanes, rows, columns = self.output.layout, self.output.layout.lanes, self.rows, self.columns
-        tiling, always_real = self.tiling, columns.last(layout.width).outputs
+        tiling, pooling, (layout, rows, columns, _) = self.tiling, self.pooling, self.tiling
+        lanes, always_real = layout.lanes, columns.last(layout.width).outputs // pooling
         sample, y, x = tiling.corner(tile)
         for vector in loop(0, self.blocks.width, lanes):
             for scheme in tiling.schemes(rows, y, layout.height):
@@ -157,12 +157,20 @@ class Winograd(WinogradLayout):
             bias = (biases + (block * self.blocks.width + vector)).load(lanes)
             channel = self.blocks.start(block) + vector
             for scheme in tiling.schemes(columns, x, layout.width):
-                for i in loop((layout.height - y).minimum(rows.outputs)):
-                    row = (half + i * lanes).load_many(scheme.sums, rows.outputs * lanes, lanes)
-                    values = list(transform(scheme.interpolation, row, bias))
-                    pixel = x + layout.pixel(sample, y + i, 0)
+                for i in loop(0, (layout.height - y).minimum(rows.outputs), pooling):
+                    starts = (half + (i + line) * lanes for line in range(pooling))
+                    lines = (start.load_many(scheme.sums, rows.outputs * lanes, lanes) for start in starts)
+                    values = _pooled([list(transform(scheme.interpolation, line, bias)) for line in lines])
+                    pixel = x // pooling + self.output.layout.pixel(sample, (y + i) // pooling, 0)
                     for step in range(always_real):
                         writer.write(values[step], pixel, channel, step)
                     with when(x + (columns.outputs - 1) < layout.width):
-                        for step in range(always_real, scheme.outputs):
+                        for step in range(always_real, len(values)):
                             writer.write(values[step], pixel, channel, step)
+
+
+def _pooled(lines: list[list[Vec]]) -> list[Vec]:
+    """The largest of each square, whose side is the number of lines."""
+    side = len(lines)
+    squares = ([value for line in lines for value in line[x : x + side]] for x in range(0, len(lines[0]), side))
+    return [functools.reduce(Vec.maximum, square) for square in squares]

@@ -44,6 +44,8 @@ class WinogradLayout(Kernel):
     """Few tiles cannot occupy every thread. Then one step transforms them, and the next shares out filters."""
     int16: bool = False
     """This needs stored filters, and whole chunks of whole pairs of vectors."""
+    pooling: int = 1
+    """The output takes the largest of each square of this many results a side. Tiles must hold whole squares."""
 
     @property
     def label(self) -> str:
@@ -56,7 +58,9 @@ class WinogradLayout(Kernel):
 
     @functools.cached_property
     def tiling(self) -> Tiling:
-        plain = Tiling(self.output.layout, self.rows, self.columns)
+        layout = self.output.layout
+        results = layout._replace(height=layout.height * self.pooling, width=layout.width * self.pooling)
+        plain = Tiling(results, self.rows, self.columns)
         can_trim = self.rows.shrinks and self.columns.shrinks and min(plain.down, plain.across) > 1
         return plain._replace(trimmed=can_trim)
 

@@ -1,0 +1,59 @@
+"""Passes that move work to where the maps are smaller."""
+
+from dusknet.graph import ops
+from dusknet.graph.activations import ACTIVATIONS
+from dusknet.graph.ops import Window
+from dusknet.graph.passes import Graph, consumers, rewrite_some
+from dusknet.graph.tensor import Tensor, ancestry, zeros
+
+_RISING = [ACTIVATIONS[name] for name in ("leaky", "relu", "relu6")]
+_FEWEST_CHANNELS = 32
+"""Fewer do not pay for one more map."""
+
+
+def halves(x: Tensor) -> bool:
+    """Whether it takes the largest of each two by two cells, and no cell is left over."""
+    if not isinstance(x.op, ops.MaxPool):
+        return False
+    plain = all(window._replace(after=0) == Window(2, 2) for window in (x.op.rows, x.op.columns))
+    return plain and x.inputs[0].shape[2:] == (2 * x.shape[2], 2 * x.shape[3])
+
+
+def pool_before_activating(graph: Graph) -> Graph:
+    """A rising activation keeps the winners. The convolution before it may then do the pooling too."""
+    readers = consumers(graph)
+
+    def suits(pool: Tensor) -> bool:
+        (x,) = pool.inputs
+        return x.op in _RISING and len(readers[x]) == 1 and x not in graph
+
+    def swap(pool: Tensor, _: Tensor) -> Tensor:
+        (activated,) = pool.inputs
+        return Tensor(activated.op, Tensor(pool.op, *activated.inputs))
+
+    return rewrite_some(graph, {x for x in ancestry(graph) if halves(x) and suits(x)}, swap)
+
+
+def mix_before_upsampling(graph: Graph) -> Graph:
+    """A 1x1 convolution of an upsampled map beside another is the sum of two, of which one can come first."""
+
+    def suits(x: Tensor) -> bool:
+        if x.op != ops.Conv(Window(1), Window(1)) or x.inputs[0].op != ops.Concat(1) or x.inputs[1].varies:
+            return False
+        parts = x.inputs[0].inputs
+        upsampled = list(filter(_is_upsampled, parts))
+        return len(parts) == 2 and len(upsampled) == 1 and upsampled[0].channels >= _FEWEST_CHANNELS
+
+    def split(conv: Tensor, _: Tensor) -> Tensor:
+        joined, weight, bias = conv.inputs
+        cut = joined.inputs[0].channels
+        parts = zip(joined.inputs, (weight.slice(1, 0, cut), weight.slice(1, cut, joined.channels)), strict=True)
+        (plain, plain_weight), (upsampled, small_weight) = sorted(parts, key=lambda part: _is_upsampled(part[0]))
+        small = Tensor(conv.op, *upsampled.inputs, small_weight, zeros(conv.channels))
+        return Tensor(upsampled.op, small) + Tensor(conv.op, plain, plain_weight, bias)
+
+    return rewrite_some(graph, set(filter(suits, ancestry(graph))), split)
+
+
+def _is_upsampled(x: Tensor) -> bool:
+    return isinstance(x.op, ops.Upsample)
