@@ -1,7 +1,7 @@
 """Convolution as it is defined: 1x1, grouped, dilated, and whatever Winograd's method does not pay for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -116,8 +116,7 @@ class Direct(Kernel):
     def emit(self, call: Call) -> None:
         source, weights, biases = call.operands(3)
         writer, blocks, lanes = Writer(self.output, call), self.blocks, self.output.layout.lanes
-        for position in loop(call.first, call.last, self.tile.rows):
-            pixel = position.minimum(call.last - self.tile.rows)  # the last strip overlaps the one before
+        for pixel in self._strips(call, writer):
             corners = self._corners(source, pixel)
             for block in loop(call.first_channel, call.last_channel):
                 bias, channel = biases + block * blocks.width, blocks.start(block)
@@ -128,10 +127,18 @@ class Direct(Kernel):
                 ahead = corners[0] + (
                     self.tile.rows * self.source.stride + (block - call.first_channel) * 4 * self.depth
                 )
-                with writer.when_needed(pixel, self.tile.rows):
-                    self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
+                self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
                 for row, vector, total in sums:
                     writer.write(total, pixel, channel + vector * lanes, row)
+
+    def _strips(self, call: Call, writer: Writer) -> Iterator[Int]:
+        """A loop over those whose results are needed, which gives each one's first pixel."""
+        blocks, rows = self.blocks, self.tile.rows
+        channels = blocks.start(call.first_channel), blocks.start(call.last_channel - 1) + blocks.width
+        for position in loop(call.first, call.last, rows):
+            pixel = position.minimum(call.last - rows)  # the last strip overlaps the one before
+            with writer.when_needed(pixel, rows, *channels):
+                yield pixel
 
     def _corner(self, source: Ptr, pixel: Int) -> Ptr:
         """Where a pixel's window starts."""
@@ -203,8 +210,7 @@ class PairDirect(Direct):
         writer, blocks, lanes = Writer(self.output, call), self.blocks, self.output.layout.lanes
         steps, places = self.depth // 2, int16.places(self.depth)
         rows = [call.scratch + r * places for r in range(self.tile.rows)]
-        for position in loop(call.first, call.last, self.tile.rows):
-            pixel = position.minimum(call.last - self.tile.rows)
+        for pixel in self._strips(call, writer):
             for r in loop(self.tile.rows):
                 int16.round_row(
                     self._corner(source, pixel + r), call.scratch + r * places, self.depth, self.source.lanes
@@ -213,10 +219,9 @@ class PairDirect(Direct):
             for block in loop(call.first_channel, call.last_channel):
                 sums = int16.PairSums(self.tile.rows, [Vec.of(0, lanes)] * self.tile.vectors)
                 panel, ahead = weights + block * self.panel, following + (block - call.first_channel) * 2 * self.depth
-                with writer.when_needed(pixel, self.tile.rows):
-                    for k in loop(0, steps, 4):
-                        sums.add_products([row + k for row in rows], range(4), panel + k * blocks.width)
-                        (ahead + 4 * k).prefetch(16)
+                for k in loop(0, steps, 4):
+                    sums.add_products([row + k for row in rows], range(4), panel + k * blocks.width)
+                    (ahead + 4 * k).prefetch(16)
                 sums.to_floats([row + steps for row in rows], panel + steps * blocks.width)
                 for row, vector, total in sums:
                     bias = (biases + (block * blocks.width + vector * lanes)).load(lanes)

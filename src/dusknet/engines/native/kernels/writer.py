@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dusknet.engines.native import vector_math
-from dusknet.engines.native.dsl import Bool, Index, Int, Vec, when
+from dusknet.engines.native.dsl import Bool, Index, Int, Vec, loop, when
 from dusknet.engines.native.kernels.base import Call, Output, Term, ceil_div
 from dusknet.engines.native.target import LINE
 
@@ -39,8 +39,8 @@ class Writer:
         (self._destination + (pixel * layout.stride + channel) + step * layout.stride).store(values[-1])
 
     @contextmanager
-    def when_needed(self, pixel: Int, count: int) -> Iterator[None]:
-        """Passes over the work for some pixels' results, if the formula will choose a number for all of them."""
+    def when_needed(self, pixel: Int, count: int, first: Int, last: Int) -> Iterator[None]:
+        """Passes over the work for some pixels and channels, if the formula will choose a number for all of them."""
         function, arguments, _ = self._output.formula[-1]
         terms = [self._output.formula[index] for index in arguments[:3] if function == "if_greater"]
         if not terms or not all(map(self._is_one_float, terms)):
@@ -51,8 +51,14 @@ class Writer:
             left, right = (self._given(term, pixel, 0, step) for term in terms[:2])
             return left > right
 
-        with when(~functools.reduce(operator.and_, map(takes_number, range(count))).first_lane()):
+        layout = self._output.layout
+        all_do = functools.reduce(operator.and_, map(takes_number, range(count))).first_lane()
+        with when(~all_do):
             yield
+        with when(all_do):
+            for each in loop(pixel, pixel + count):
+                for channel in loop(first, last, layout.lanes):
+                    (self._destination + (each * layout.stride + channel)).store(self._given(terms[2], each, 0, 0))
 
     def claim(self, pixel: Int, channel: Index) -> None:
         """Starts to fetch the cache lines that `write` will need there."""
