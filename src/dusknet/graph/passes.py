@@ -52,35 +52,25 @@ def consumers(graph: Graph) -> dict[Tensor, list[Tensor]]:
     return readers
 
 
-def bind(graph: Graph, parameters: Mapping[str, Array]) -> list[Tensor]:
-    """Makes the parameters constants. They are neither copied nor changed."""
-    return rewrite(graph, lambda x: constant(parameters[x.op.name]) if isinstance(x.op, ops.Parameter) else x)
-
-
 def expand_activations(graph: Graph, keep: Container[str] = ()) -> list[Tensor]:
-    def rule(x: Tensor) -> Tensor:
-        return x.op.formula(*x.inputs) if isinstance(x.op, Activation) and x.op.name not in keep else x
-
-    return rewrite(graph, rule)
+    return rewrite(graph, lambda x: _expanded(x, keep))
 
 
-def fold_batch_norm(graph: Graph) -> list[Tensor]:
-    """Moves each batch norm into the convolution before it, or else makes it a multiply and an add."""
+def _expanded(x: Tensor, keep: Container[str]) -> Tensor:
+    return x.op.formula(*x.inputs) if isinstance(x.op, Activation) and x.op.name not in keep else x
 
-    def rule(norm: Tensor) -> Tensor:
-        if norm.op != ops.BatchNorm(training=False):
-            return norm
-        x, scale, shift, mean, variance = norm.inputs
-        gain = scale / (variance + ops.NORM_EPSILON).sqrt()
-        # A convolution of an earlier layer may have other readers, and would be computed twice.
-        if isinstance(x.op, ops.Conv) and x.layer == norm.layer:
-            source, weight, bias = x.inputs
-            scaled = weight * gain.reshape(x.channels, 1, 1, 1)
-            return Tensor(x.op, source, scaled, (bias - mean) * gain + shift)
-        per_channel = (1, x.channels, 1, 1)
-        return x * gain.reshape(*per_channel) + (shift - mean * gain).reshape(*per_channel)
 
-    return rewrite(graph, rule)
+def _without_batch_norm(norm: Tensor) -> Tensor:
+    """Moves a batch norm into the convolution before it, or else makes it a multiply and an add."""
+    x, scale, shift, mean, variance = norm.inputs
+    gain = scale / (variance + ops.NORM_EPSILON).sqrt()
+    # A convolution of an earlier layer may have other readers, and would be computed twice.
+    if isinstance(x.op, ops.Conv) and x.layer == norm.layer:
+        source, weight, bias = x.inputs
+        scaled = weight * gain.reshape(x.channels, 1, 1, 1)
+        return Tensor(x.op, source, scaled, (bias - mean) * gain + shift)
+    per_channel = (1, x.channels, 1, 1)
+    return x * gain.reshape(*per_channel) + (shift - mean * gain).reshape(*per_channel)
 
 
 def merge_convolutions(graph: Graph) -> list[Tensor]:
@@ -122,8 +112,17 @@ def fold_constants(graph: Graph) -> list[Tensor]:
 
 
 def for_inference(graph: Graph, parameters: Mapping[str, Array], keep: Container[str] = ()) -> list[Tensor]:
-    """What every inference engine starts from. `keep` names the activations that it has primitives for."""
-    return merge_convolutions(expand_activations(fold_batch_norm(bind(graph, parameters)), keep))
+    """What every inference engine starts from. `keep` names the activations that it has primitives for.
+
+    The parameters become constants. They are neither copied nor changed.
+    """
+
+    def rule(x: Tensor) -> Tensor:
+        if isinstance(x.op, ops.Parameter):
+            return constant(parameters[x.op.name])
+        return _without_batch_norm(x) if x.op == ops.BatchNorm(training=False) else _expanded(x, keep)
+
+    return merge_convolutions(rewrite(graph, rule))
 
 
 def flops_of(x: Tensor) -> int:

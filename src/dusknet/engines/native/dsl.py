@@ -12,7 +12,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from llvmlite import ir
 
@@ -75,6 +75,14 @@ class Value:
 
     def __bool__(self) -> bool:
         raise TypeError("this value is unknown while the kernel is generated; use when() or select()")
+
+    def pinned(self) -> Self:
+        """The same value, in a register of its own.
+
+        Else LLVM works out each offset from it by the loops' counters, which is slow and may exhaust the registers.
+        """
+        signature = ir.FunctionType(self.value.type, [self.value.type])
+        return type(self)(code().asm(signature, "", "=r,0", [self.value], side_effect=False))
 
 
 class Bool(Value):
@@ -272,13 +280,6 @@ class Ptr(Value):
         if isinstance(offset, int) and offset == 0:
             return self
         return Ptr(code().gep(self.value, [integer(offset)], source_etype=F32))
-
-    def pinned(self) -> Ptr:
-        """The same address, in a register of its own.
-
-        Else LLVM may work out each offset from it by the outer loops' counters, and run out of registers.
-        """
-        return Ptr(code().asm(ir.FunctionType(POINTER, [POINTER]), "", "=r,0", [self.value], side_effect=False))
 
     def load(self, lanes: int) -> Vec:
         return Vec(code().load(self.value, typ=ir.VectorType(F32, lanes), align=4))

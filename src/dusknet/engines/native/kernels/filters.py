@@ -68,8 +68,8 @@ class Filters(Kernel):
         down, across = self.rows.filter_matrix, self.columns.filter_matrix
         for channel in loop(self.channels):
             for vector in loop(0, width, self.lanes):
-                first = packed + (channel * (height * size * width) + vector)
+                first = (packed + (channel * (height * size * width) + vector)).pinned()
                 columns = [(first + j * width).load_many(height, size * width, self.lanes) for j in range(size)]
                 half = zip(*(transform(down, column) for column in columns), strict=True)
                 points = (point for row in half for point in transform(across, row))
-                (panels + (channel * width + vector)).store_many(points, stride)
+                (panels + (channel * width + vector)).pinned().store_many(points, stride)

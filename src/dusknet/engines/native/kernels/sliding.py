@@ -78,7 +78,7 @@ class SlidingKernel(RowKernel):
         for row in loop(*rows):
             taps, sums = self.taps(constants, channel, row), [total.value for total in totals]
             first = row * (self.rows.dilation * self.source.width) + x * self.columns.stride
-            line = source + (first * stride + channel)
+            line = (source + (first * stride + channel)).pinned()
             for column, uses in strip.uses.items():
                 value = (line + column * stride).load(self.output.layout.lanes)
                 for position, tap in uses:

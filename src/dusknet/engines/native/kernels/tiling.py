@@ -5,6 +5,7 @@ whose points are the first of the full one's, and the other points' products lea
 then numbered so that each point's are a run: the last column, the others, the corner; samples innermost.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -89,6 +90,17 @@ class Tiling(NamedTuple):
         return (length - start).minimum(full.outputs) + (full.sums - full.outputs)
 
 
+@functools.lru_cache(maxsize=1024)
+def work_of(tiling: Tiling) -> tuple[tuple[int, int], ...]:
+    """Pairs of a number of points and the number of tiles that they have."""
+
+    def points(scheme: Scheme, sums: range) -> int:
+        return scheme.products_before(sums.stop) - scheme.products_before(sums.start)
+
+    runs = ((i, j, tiles) for i, some in tiling.runs for j, tiles in some)
+    return tuple((points(tiling.rows, i) * points(tiling.columns, j), len(tiles)) for i, j, tiles in runs)
+
+
 class TileReader(NamedTuple):
     """Transforms tiles of a map into [chunk][point][tile][channel]."""
 
@@ -120,15 +132,17 @@ class TileReader(NamedTuple):
         for channel in loop(first, last, lanes):
             for scheme in tiling.schemes(rows, y, result.height):
                 for j in loop(first_real, last_real):
-                    column = [(line + (j * layout.stride + channel)).load(lanes) for line in lines[: scheme.span]]
-                    for line in lines[: scheme.span]:  # more streams than the processor follows by itself
-                        (line + (j * layout.stride + channel + LINE)).prefetch(1)
+                    offset = (j * layout.stride + channel).pinned()
+                    cells = [line + offset for line in lines[: scheme.span]]
+                    column = [cell.load(lanes) for cell in cells]
+                    for cell in cells:  # more streams than the processor follows by itself
+                        (cell + LINE).prefetch(1)
                     (half + j * (rows.products * lanes)).store_many(transform(scheme.matrices.data, column), lanes)
             points = slot + (channel // self.chunk * (tiling.points * self.point_stride) + channel % self.chunk)
             for scheme in tiling.schemes(columns, x, result.width):
                 for i in loop(rows.products_before(tiling.sums(rows, y, result.height))):
                     row = (half + i * lanes).load_many(scheme.span, rows.products * lanes, lanes)
-                    start = points + i * (columns.products * self.point_stride)
+                    start = (points + i * (columns.products * self.point_stride)).pinned()
                     start.store_many(transform(scheme.matrices.data, row), self.point_stride)
                     for point in range(scheme.products):
                         (start + (point * self.point_stride + LINE)).claim()

@@ -151,7 +151,7 @@ class Winograd(WinogradLayout):
         for vector in loop(0, self.blocks.width, lanes):
             for scheme in tiling.schemes(rows, y, layout.height):
                 for j in loop(tiling.sums(columns, x, layout.width)):
-                    start = slot + (j * self.product_stride + vector)
+                    start = (slot + (j * self.product_stride + vector)).pinned()
                     column = start.load_many(scheme.sums, columns.sums * self.product_stride, lanes)
                     (half + j * (rows.outputs * lanes)).store_many(transform(scheme.interpolation, column), lanes)
             bias = (biases + (block * self.blocks.width + vector)).load(lanes)

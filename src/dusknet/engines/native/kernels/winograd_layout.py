@@ -20,7 +20,7 @@ from dusknet.engines.native.kernels.base import Kernel, Layout, Output, Part, ce
 from dusknet.engines.native.kernels.filters import Filters
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks, Tile
-from dusknet.engines.native.kernels.tiling import Tiling, odd_lines
+from dusknet.engines.native.kernels.tiling import Tiling, odd_lines, work_of
 from dusknet.engines.native.kernels.toom_cook import Scheme
 from dusknet.engines.native.target import LINE
 
@@ -73,15 +73,9 @@ class WinogradLayout(Kernel):
         taps = self.rows.window.size * self.columns.window.size
         return Packing(self.blocks, (CHANNEL, ROW, COLUMN), self.chunks * self.chunk * taps)
 
-    @functools.cached_property
+    @property
     def work(self) -> tuple[tuple[int, int], ...]:
-        """Pairs of a number of points and the number of tiles that they have."""
-
-        def points(scheme: Scheme, sums: range) -> int:
-            return scheme.products_before(sums.stop) - scheme.products_before(sums.start)
-
-        runs = ((i, j, tiles) for i, some in self.tiling.runs for j, tiles in some)
-        return tuple((points(self.rows, i) * points(self.columns, j), len(tiles)) for i, j, tiles in runs)
+        return work_of(self.tiling)
 
     @functools.cached_property
     def groups(self) -> int:
