@@ -352,3 +352,15 @@ def test_work_that_moves_to_smaller_maps_gives_the_same(tmp_path, activation, ro
         expected = meaning([outputs[index] for index in layers], {**model.parameters, "input": x})
         for pair in zip(model.forward(x, layers), expected, strict=True):
             assert_close(*pair)
+
+
+def test_nothing_holds_on_to_freed_parameters(tmp_path):
+    gc.disable()
+    try:
+        model, pixels = dusknet.load(*write_model(tmp_path, WIDE_HEADS, **SIZE)), photo(104, 72)
+        expected, arrays = model.detect(pixels).xyxy, list(map(weakref.ref, model.parameters.values()))
+        model.free_parameters()
+        assert arrays and all(array() is None for array in arrays)
+    finally:
+        gc.enable()
+    assert len(expected) and (model.detect(pixels).xyxy == expected).all()

@@ -151,6 +151,11 @@ class Model:
         """Clears recurrent state."""
         self.runner.reset()
 
+    def free_parameters(self) -> None:
+        """For a model that will only detect or classify. The native engine has packed a copy of its own for that."""
+        if self._engine is self._native:
+            self.parameters.clear()
+
     def detect(
         self,
         picture: Picture,

@@ -20,6 +20,7 @@ def run(arguments: Namespace) -> int:
     if not (pictures := problems.find(arguments.sources)):
         return problems.exit_code
     model = options.load_model(arguments)
+    model.free_parameters()
     for path in with_progress(pictures, len(pictures), "Classifying"):
         try:
             pixels = model.read(str(path))

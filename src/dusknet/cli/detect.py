@@ -59,6 +59,7 @@ def run(arguments: Namespace) -> int:
         sources, folder = sources[shard::shards], folder / f"{shard}-of-{shards}"
         json = json.parent / f"{json.stem}.{folder.name}{json.suffix}" if json and str(json) != "-" else json
     model = options.load_model(arguments)
+    model.free_parameters()
     frames = model.stream(sources, arguments.threshold, arguments.nms, tile=arguments.tile, on_error=problems.report)
     report = sys.stderr if str(json) == "-" else None
     totals: Counter[str] = Counter()

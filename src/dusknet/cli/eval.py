@@ -43,6 +43,7 @@ def run(arguments: Namespace) -> None:
     data = DataFile(arguments.data, arguments.encoding, arguments.names)
     arguments.names = data.names_file
     model = options.load_model(arguments)
+    model.free_parameters()
     report = (_detector if model.architecture.heads else _classifier)(model, data, arguments)
     if arguments.plots:
         say(f"Plots: {arguments.plots}")

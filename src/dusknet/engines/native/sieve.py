@@ -10,7 +10,7 @@ import numpy as np
 
 from dusknet.engines.base import THRESHOLD
 from dusknet.graph import ops
-from dusknet.graph.ops import BATCH, Window
+from dusknet.graph.ops import BATCH, Array, Window
 from dusknet.graph.passes import Graph, consumers, rewrite_some
 from dusknet.graph.tensor import Tensor, if_greater
 
@@ -34,31 +34,24 @@ def sieve(graph: Graph, objectness: Sequence[Sequence[int]]) -> Graph:
     threshold = Tensor(ops.Input(THRESHOLD), shape=(BATCH, 1, 1, 1))
 
     def rule(x: Tensor, head: Tensor) -> Tensor:
-        if (gates := _only(x, heads[head])) is None:
+        if (gates := _only(np.array(heads[head]), x, {})) is None:
             return x
         return if_greater(threshold, if_greater(0, threshold, 0, gates * _MARGIN).max(1), 0, x)
 
     return rewrite_some(graph, heads, rule)
 
 
-def _only(x: Tensor, channels: Sequence[int]) -> Tensor | None:
+def _only(channels: Array, x: Tensor, copies: dict[Tensor, Tensor | None]) -> Tensor | None:
     """Those channels without the others, if `x` is a formula of a 1x1 convolution."""
-    copies: dict[Tensor, Tensor | None] = {}
-
-    def copy(x: Tensor) -> Tensor | None:
-        if x not in copies:
-            copies[x] = make(x)
+    if x in copies:
         return copies[x]
-
-    def make(x: Tensor) -> Tensor | None:
-        if not x.varies:
-            return x.gather(1, np.array(channels)) if len(x.shape) == 4 and x.channels > 1 else x
-        if x.op == ops.Conv(Window(1), Window(1)):
-            source, *constants = x.inputs
-            return Tensor(x.op, source, *(each.gather(0, np.array(channels)) for each in constants))
-        if not isinstance(x.op, ops.Elementwise):
-            return None
-        inputs = [copied for source in x.inputs if (copied := copy(source)) is not None]
-        return Tensor(x.op, *inputs) if len(inputs) == len(x.inputs) else None
-
-    return copy(x)
+    copy = None
+    if not x.varies:
+        copy = x.gather(1, channels) if len(x.shape) == 4 and x.channels > 1 else x
+    elif x.op == ops.Conv(Window(1), Window(1)):
+        source, weight, bias = x.inputs
+        copy = Tensor(x.op, source, weight.gather(0, channels), bias.gather(0, channels))
+    elif isinstance(x.op, ops.Elementwise):
+        inputs = [copied for source in x.inputs if (copied := _only(channels, source, copies)) is not None]
+        copy = Tensor(x.op, *inputs) if len(inputs) == len(x.inputs) else None
+    return copies.setdefault(x, copy)

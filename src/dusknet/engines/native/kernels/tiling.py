@@ -135,8 +135,8 @@ class TileReader(NamedTuple):
                     offset = (j * layout.stride + channel).pinned()
                     cells = [line + offset for line in lines[: scheme.span]]
                     column = [cell.load(lanes) for cell in cells]
-                    for cell in cells:  # more streams than the processor follows by itself
-                        (cell + LINE).prefetch(1)
+                    for address in cells:  # more streams than the processor follows by itself
+                        (address + LINE).prefetch(1)
                     (half + j * (rows.products * lanes)).store_many(transform(scheme.matrices.data, column), lanes)
             points = slot + (channel // self.chunk * (tiling.points * self.point_stride) + channel % self.chunk)
             for scheme in tiling.schemes(columns, x, result.width):

@@ -49,7 +49,7 @@ class WinogradLayout(Kernel):
 
     @property
     def label(self) -> str:
-        kind = " inputs" if self.phase == "inputs" else " int16" * self.int16
+        kind = " inputs" if self.phase == "inputs" else " int16" * self.int16 + " and maxpool" * (self.pooling > 1)
         return f"winograd {self.columns.outputs}x{self.rows.outputs}{kind}"
 
     @functools.cached_property
