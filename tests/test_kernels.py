@@ -12,10 +12,12 @@ from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.gradient_planner import GradientPlanner
 from dusknet.engines.native.kernels.base import Layout
 from dusknet.engines.native.kernels.direct import Direct
+from dusknet.engines.native.kernels.pointwise import Move
 from dusknet.engines.native.kernels.resize import Resize
 from dusknet.engines.native.kernels.toom_cook import Scheme, most_outputs, transform
 from dusknet.engines.native.kernels.warp import Warp
 from dusknet.engines.native.planner import Planner
+from dusknet.engines.native.schedule import Schedule
 from dusknet.engines.native.target import Target
 from dusknet.graph import ops
 from dusknet.graph.activations import ACTIVATIONS
@@ -25,7 +27,7 @@ from dusknet.graph.tensor import Tensor, concat, if_greater
 from dusknet.vision.fit import FILL, Fit
 
 import emulation
-from graphs import CHANNELS, convolve, some_input, some_window
+from graphs import CHANNELS, TARGETS, convolve, some_input, some_window
 from support import assert_close, photo
 
 
@@ -92,6 +94,33 @@ def test_max_pool(check, seed):
     x, size = some_input(rng, most=45), rng.choice([1, 2, 3, 5, 9, 13])
     rows, columns = (Window(size, rng.randint(1, 3), (size - 1) // 2, size // 2) for _ in range(2))
     check(x, Tensor(ops.MaxPool(rows, columns), x - 5), Tensor(ops.DepthMax(rng.randint(1, x.channels)), x))
+
+
+def some_chain(rng, x):
+    for _ in range(rng.randint(2, 4)):
+        wide, window = convolve(x, rng.choice([8, 20]), Window(1)).maximum(0), some_window(rng)
+        window = window._replace(stride=rng.choice([1, 1, 2]) if x.shape[2] > 30 else 1)
+        beside = Window(3, 1, 1, 1)
+        x = rng.choice([
+            convolve(wide, wide.channels, window, beside, wide.channels),
+            convolve(convolve(wide, wide.channels, beside, beside, wide.channels), x.channels, Window(1)) + x,
+            concat([Tensor(ops.MaxPool(beside, beside), wide), wide * 2], 1),
+            convolve(wide, 4, window, beside).upsample(window.stride),
+        ])  # fmt: skip
+    return x
+
+
+@pytest.mark.parametrize("target", [TARGETS["8 lanes"]._replace(cache=6000)], ids=["a small cache"])
+@pytest.mark.parametrize("seed", range(10))
+def test_bands_keep_the_rows_that_they_share(check, target, seed):
+    rng = random.Random(seed)
+    x, batch = Tensor(ops.Input("input"), shape=(BATCH, 5, rng.randint(40, 70), 13)), rng.choice([1, 1, 2])
+
+    def keeps_rows(y):
+        plan, _ = GradientPlanner(target, 2, batch).plan(for_inference([y], {}))
+        return Move() in Schedule(plan.steps, target, 2).kernels
+
+    check(x, next(filter(keeps_rows, (some_chain(rng, x) for _ in range(20)))), batch=batch)
 
 
 @pytest.mark.parametrize("seed", range(6))

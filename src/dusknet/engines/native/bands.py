@@ -1,27 +1,32 @@
 """Runs several steps on one band of rows after another, so that the maps between them stay in a core's cache.
 
-Those maps then never exist whole: a thread holds just the rows of its band, and computes again the few
-that a window shares with the next band. It pays where maps are large and their arithmetic is small, as
-in depthwise networks, and it spares the threads a wait after every step.
+Those maps then never exist whole: a thread holds just the rows of its band. The few that a window shares with the
+band before are kept if the same task did that band, and else computed again. It pays where maps are large and their
+arithmetic is small, as in depthwise networks, and it spares the threads a wait after every step.
 """
 
-from collections.abc import Sequence
+import functools
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from dusknet.engines.native.kernels.base import ARENA, SCRATCH, Access, Layout, ceil_div, round_up
+from dusknet.engines.native.kernels.pointwise import Move
 from dusknet.engines.native.memory import Address, Buffer, pack
 from dusknet.engines.native.plan import AnyStep, Call, Stage, Step
 from dusknet.engines.native.target import LINE, Target
 
 Rows = tuple[int, int]
+Band = list[Rows]
+"""The rows that each step of a chain computes."""
 
-_LONGEST = 9
 _WAIT_CYCLES = 2500
-_NEAR_FLOATS, _FAR_FLOATS = 16, 4
+_NEAR_FLOATS, _FAR_FLOATS = 16, 2
 """Floats that move in a cycle for a map that fits the threads' own caches, and for one that does not."""
+_MOVE = Move()
 
 
-class _Link(NamedTuple):
+class Link(NamedTuple):
     """A step, with what the search needs to know about it."""
 
     step: Step
@@ -32,84 +37,59 @@ class _Link(NamedTuple):
     weights: int
 
 
-def stages(steps: Sequence[AnyStep], target: Target, threads: int) -> list[Stage]:
-    """Cuts the steps into the stages that take the least time, by dynamic programming."""
-    first_use: dict[Buffer, int] = {}
-    last_use: dict[Buffer, int] = {}
-    for index, step in enumerate(steps):
-        for buffer, _ in step.operands:
-            first_use.setdefault(buffer, index)
-            last_use[buffer] = index
-    links = [_link(step) for step in steps]
-
-    best: list[tuple[float, int, _Chain | None]] = [(0, 0, None)]  # for each prefix: cycles, and its last stage
-    for stop in range(1, len(steps) + 1):
-        options: list[tuple[float, int, _Chain | None]] = []
-        run: list[_Link] = []
-        for start in range(stop - 1, max(-1, stop - 1 - _LONGEST), -1):
-            if (link := links[start]) is None:
-                break
-            run = [link, *run]
-            private = {k.written for k in run if start <= first_use[k.written] and last_use[k.written] < stop}
-            chain = _Chain(run, private, target, threads)
-            if chain.cycles is None:
-                break
-            options.append((best[start][0] + chain.cycles, start, chain if len(run) > 1 else None))
-        best.append(min(options, key=lambda option: option[0], default=(best[-1][0], stop - 1, None)))
-
-    found, stop = [], len(steps)
-    while stop:
-        _, stop, chosen = best[stop]
-        found.append(chosen.stage() if chosen else _alone(steps[stop], threads))
-    return found[::-1]
-
-
-def _alone(step: AnyStep, threads: int) -> Stage:
-    if not isinstance(step, Step):
-        return Stage([step], [], 0)
-    tasks = [[Call(step.kernel, part, step.operands)] for part in step.kernel.parts(threads)]
-    return Stage([step], tasks, step.kernel.scratch)
-
-
-def _link(step: AnyStep) -> _Link | None:
+def link_of(step: AnyStep) -> Link | None:
     if not isinstance(step, Step) or not (accesses := step.kernel.accesses()):
         return None
     pairs = list(zip((buffer for buffer, _ in step.operands), accesses, strict=True))
     ((written, result),) = ((buffer, access.layout) for buffer, access in pairs if access and access.writes)
     maps = [(buffer, access) for buffer, access in pairs if access and buffer.region == ARENA]
     weights = sum(buffer.size for buffer, access in pairs if not access)
-    return _Link(step, written, result, step.kernel.cycles, maps, weights)
+    return Link(step, written, result, step.kernel.cycles, maps, weights)
 
 
-class _Chain:
-    def __init__(self, links: list[_Link], private: set[Buffer], target: Target, threads: int) -> None:
+class Chain:
+    def __init__(self, links: list[Link], private: set[Buffer], target: Target, threads: int) -> None:
         self._links, self._private = links, {buffer for buffer in private if buffer.region == ARENA}
         self._target, self._threads = target, threads
-        room = target.cache // 2
+        room = target.cache * 3 // 4
         largest = max(sum(access.floats for _, access in link.maps) for link in links)
         self._bands = round_up(ceil_div(largest, room), threads)
         fits = self._bands <= min(link.result.lines for link in links) and sum(link.weights for link in links) <= room
-        self.cycles = self._estimate() if fits or len(links) == 1 else None
+        self.cycles: float | None = None
+        if fits or len(links) == 1:
+            self.cycles, self._tasks = min(self._options())
 
-    def _estimate(self) -> float:
-        links, threads = self._links, self._threads
-        if len(links) == 1:
-            work = links[0].cycles
-        else:
-            rows, _ = self._rows(self._bands // 2)
-            shares = ((bottom - top) / link.result.lines for link, (top, bottom) in zip(links, rows, strict=True))
-            work = self._bands * sum(link.cycles * share for link, share in zip(links, shares, strict=True))
+    def _options(self) -> Iterator[tuple[float, int]]:
+        """Cycles, and the number of tasks: a band for each, or a thread's share of them."""
+        links, threads, bands = self._links, self._threads, self._bands
         shared = {b: access.floats for link in links for b, access in link.maps if b not in self._private}
         near = threads * self._target.cache // 2
         traffic = sum(floats / (_NEAR_FLOATS if floats < near else _FAR_FLOATS) for floats in shared.values())
-        return (work + traffic) / threads + (_WAIT_CYCLES if threads > 1 else 0)
+        rest = traffic / threads + (_WAIT_CYCLES if threads > 1 else 0)
+        if len(links) == 1:
+            yield links[0].cycles / threads + rest, bands
+            return
 
-    def _rows(self, band: int) -> tuple[list[Rows], dict[Buffer, Rows]]:
-        """The rows that each step computes for a band, and those of each map that are read."""
+        def work(rows: Band) -> float:
+            return sum(k.cycles * (bottom - top) / k.result.lines for k, (top, bottom) in zip(links, rows, strict=True))
+
+        middle = self._rows(bands // 2, bands // 2 + 1)
+        yield bands * work(middle) / threads + rest, bands
+        if bands > threads and (kept := self._kept(middle)):
+            share, floats = bands // threads, sum(self._pitch[b] * (stop - start) for b, (start, stop) in kept.items())
+            copying = (share - 1) * floats / _NEAR_FLOATS
+            yield work(self._rows(threads // 2 * share, (threads // 2 + 1) * share)) + copying + rest, threads
+
+    @functools.cached_property
+    def _pitch(self) -> dict[Buffer, int]:
+        return {b: access.layout.width * access.layout.stride for link in self._links for b, access in link.maps}
+
+    def _rows(self, first: int, last: int) -> Band:
+        """A range of bands, taken as one."""
         needed: dict[Buffer, Rows] = {}
         computed = []
         for link in reversed(self._links):
-            rows = (link.result.lines * band // self._bands, link.result.lines * (band + 1) // self._bands)
+            rows = (link.result.lines * first // self._bands, link.result.lines * last // self._bands)
             if link.written in needed:
                 rows = needed[link.written] if link.written in self._private else _hull(rows, needed[link.written])
             computed.append(rows)
@@ -117,32 +97,71 @@ class _Chain:
                 if not access.writes:
                     read = access.lines(*rows, link.result)
                     needed[buffer] = _hull(read, needed.get(buffer, read))
-        return computed[::-1], needed
+        return computed[::-1]
+
+    def _held(self, computed: Band) -> dict[Buffer, Rows]:
+        """The rows of each private map that are read or written, or that a step with nothing to do will read next."""
+        held: dict[Buffer, Rows] = {}
+        for link, (top, bottom) in zip(self._links, computed, strict=True):
+            top = min(top, link.result.lines - 1)
+            for buffer, access in link.maps:
+                if buffer in self._private:
+                    rows = access.lines(top, max(bottom, top + 1), link.result)
+                    held[buffer] = _hull(rows, held.get(buffer, rows))
+        return held
+
+    def _kept(self, computed: Band) -> dict[Buffer, Rows]:
+        """The rows of private maps that the next band needs too."""
+        before, after = self._held(computed), self._held([(bottom, bottom) for _, bottom in computed])
+        return {b: (after[b][0], before[b][1]) for b in before if after[b][0] < before[b][1]}
+
+    def _bands_of(self, task: int) -> list[Band]:
+        """Each step goes on from where it stopped in the band before."""
+        share = self._bands // self._tasks
+        reached = [self._rows(task * share, task * share + count + 1) for count in range(share)]
+        following = (
+            [(start, stop) for (_, start), (_, stop) in zip(*pair, strict=True)] for pair in itertools.pairwise(reached)
+        )
+        return [reached[0], *following]
 
     def stage(self) -> Stage:
-        bands = [self._rows(band) for band in range(self._bands)]
-        pitch = {b: access.layout.width * access.layout.stride for link in self._links for b, access in link.maps}
-        windows = {
-            buffer: Buffer(pitch[buffer] * max(needed[buffer][1] - needed[buffer][0] for _, needed in bands), SCRATCH)
-            for buffer in self._private
-        }
+        tasks = [self._bands_of(task) for task in range(self._tasks)]
+        held = [self._held(band) for bands in tasks for band in bands]
+        windows = {b: Buffer(self._pitch[b] * max(rows[b][1] - rows[b][0] for rows in held), SCRATCH) for b in held[0]}
+        uses = [[windows[b] for b, _ in link.maps if b in windows] for link in self._links]
+        lasting = [windows[b] for bands in tasks for band in bands[:-1] for b in self._kept(band)]
         own = round_up(max(link.step.kernel.scratch for link in self._links), LINE)
-        scratch = pack([[windows[b] for b, _ in link.maps if b in windows] for link in self._links], own)
+        scratch = pack([lasting, *uses, lasting], own)
 
-        def task(rows: list[Rows], needed: dict[Buffer, Rows]) -> list[Call]:
-            def moved(address: Address) -> Address:
-                """A private map starts as many rows before its window as the band leaves out."""
-                buffer, offset = address
-                if buffer not in windows:
-                    return address
-                return Address(windows[buffer], offset - needed[buffer][0] * pitch[buffer])
+        def calls(bands: list[Band]) -> Iterator[Call]:
+            for band in bands:
+                yield from self._compute(band, windows)
+                if band is not bands[-1]:
+                    yield from self._keep(band, windows)
 
-            return [
-                Call(step.kernel, step.kernel.band(*some), list(map(moved, step.operands)))
-                for (step, *_), some in zip(self._links, rows, strict=True)
-            ]
+        return Stage([link.step for link in self._links], [list(calls(bands)) for bands in tasks], scratch)
 
-        return Stage([link.step for link in self._links], [task(*band) for band in bands], scratch)
+    def _compute(self, band: Band, windows: dict[Buffer, Buffer]) -> Iterator[Call]:
+        held = self._held(band)
+
+        def moved(address: Address) -> Address:
+            """A private map starts as many rows before its window as the band leaves out."""
+            buffer, offset = address
+            if buffer not in windows:
+                return address
+            return Address(windows[buffer], offset - held[buffer][0] * self._pitch[buffer])
+
+        for (step, *_), (top, bottom) in zip(self._links, band, strict=True):
+            if top < bottom:
+                yield Call(step.kernel, step.kernel.band(top, bottom), list(map(moved, step.operands)))
+
+    def _keep(self, band: Band, windows: dict[Buffer, Buffer]) -> Iterator[Call]:
+        """Moves the rows that the next band needs to the start of their windows."""
+        held = self._held(band)
+        for buffer, (top, bottom) in self._kept(band).items():
+            window, pitch = windows[buffer], self._pitch[buffer]
+            source = Address(window, (top - held[buffer][0]) * pitch)
+            yield Call(_MOVE, (0, (bottom - top) * pitch, 0, 0), [source, Address(window)])
 
 
 def _hull(a: Rows, b: Rows) -> Rows:

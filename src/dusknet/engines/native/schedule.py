@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dusknet.engines.native import bands
+from dusknet.engines.native import staging
 from dusknet.engines.native.kernels.base import ARENA, Kernel
 from dusknet.engines.native.memory import lay_out_arena
-from dusknet.engines.native.plan import AnyStep, Call, Step
+from dusknet.engines.native.plan import AnyStep, Call
 from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Array
 
 
 class Schedule:
     def __init__(self, steps: Sequence[AnyStep], target: Target, threads: int) -> None:
-        self.stages = bands.stages(steps, target, threads)
-        self.kernels = [step.kernel for step in steps if isinstance(step, Step)]
+        self.stages = staging.stages(steps, target, threads)
+        self.kernels = list({id(k): k for stage in self.stages for task in stage.tasks for k, *_ in task}.values())
         self.scratch = max(stage.scratch for stage in self.stages)
         uses = [[buffer for buffer, _ in stage.operands if buffer.region == ARENA] for stage in self.stages]
         self.arena = lay_out_arena(uses, target)

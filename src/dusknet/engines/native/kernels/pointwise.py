@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from dusknet.engines.native.dsl import Index, Int, Ptr, Var, Vec, gathered, known, lanes_below, loop, select
-from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel
+from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, RowKernel
 from dusknet.engines.native.kernels.writer import Writer
+from dusknet.engines.native.target import LINE
 from dusknet.engines.native.vector_math import across_lanes
 from dusknet.graph.ops import Window
 
@@ -180,3 +181,15 @@ class DepthMax(Pointwise):
             value = (pixel + start.minimum(source.channels - 1)).load(lanes)
             best.value = select(lanes_below(source.channels - start, lanes), best.value.maximum(value), best.value)
         return best.value
+
+
+@dataclass(frozen=True)
+class Move(Kernel):
+    """Copies floats to the same place or an earlier one. Parts count floats, in multiples of four."""
+
+    def emit(self, call: Call) -> None:
+        source, destination = call.operands(2)
+        whole = call.last // LINE * LINE
+        for first, last, step in ((call.first, whole, LINE), (whole, call.last, 4)):
+            for offset in loop(first, last, step):
+                (destination + offset).store((source + offset).load(step))
