@@ -127,6 +127,8 @@ class Direct(Kernel):
                 ahead = corners[0] + (
                     self.tile.rows * self.source.stride + (block - call.first_channel) * 4 * self.depth
                 )
+                for row in range(self.tile.rows):
+                    writer.claim(pixel + row, channel, blocks.width)
                 self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
                 for row, vector, total in sums:
                     writer.write(total, pixel, channel + vector * lanes, row)

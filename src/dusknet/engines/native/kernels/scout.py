@@ -8,7 +8,6 @@ from dusknet.engines.native.dsl import Int, Ptr, loop, when
 from dusknet.engines.native.kernels.base import Call
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
 from dusknet.engines.native.kernels.writer import Writer
-from dusknet.engines.native.target import LINE
 
 
 class Scout:
@@ -25,5 +24,4 @@ class Scout:
         with when((i < height) & (j < width) & (chunk >= kernel.chunks - 1)):
             for tile in range(count):
                 pixel = (self._corners + (first + tile)).load_int() + (i * kernel.output.layout.width + j)
-                for channel in range(0, kernel.blocks.width, LINE):
-                    self._writer.claim(pixel, kernel.blocks.start(block) + channel)
+                self._writer.claim(pixel, kernel.blocks.start(block), kernel.blocks.width)

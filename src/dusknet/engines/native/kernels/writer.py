@@ -60,13 +60,14 @@ class Writer:
                 for channel in loop(first, last, layout.lanes):
                     (self._destination + (each * layout.stride + channel)).store(self._given(terms[2], each, 0, 0))
 
-    def claim(self, pixel: Int, channel: Index) -> None:
+    def claim(self, pixel: Int, channel: Index, channels: int) -> None:
         """Starts to fetch the cache lines that `write` will need there."""
         whole = self._output.layout
-        (self._destination + (pixel * whole.stride + channel)).claim()
+        for line in range(0, channels, LINE):
+            (self._destination + (pixel * whole.stride + channel) + line).claim()
         for layout, address in zip(self._output.operands, self._operands, strict=True):
             if layout.pixels == whole.pixels and layout.channels > 1:
-                (address + (pixel * layout.stride + channel)).prefetch(1)
+                (address + (pixel * layout.stride + channel)).prefetch(channels)
 
     def look_ahead(self, pixel: Int, channel: Index) -> None:
         """Prefetches from maps that are slices of others, whose gaps the processor does not see past."""
