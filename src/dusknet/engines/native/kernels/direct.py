@@ -28,6 +28,8 @@ from dusknet.engines.native.kernels.writer import Writer
 from dusknet.graph.ops import Array, Window
 
 _UNROLLED_STEPS = 12
+_BRIEF_STEPS = 16
+"""So short a product is over before a cache line can arrive."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Direct(Kernel):
                 ahead = corners[0] + (
                     self.tile.rows * self.source.stride + (block - call.first_channel) * 4 * self.depth
                 )
-                for row in range(self.tile.rows):
+                for row in range(self.tile.rows if self.panel > _BRIEF_STEPS * blocks.width else 0):
                     writer.claim(pixel + row, channel, blocks.width)
                 self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
                 for row, vector, total in sums:
