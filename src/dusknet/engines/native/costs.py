@@ -48,7 +48,8 @@ def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threa
     else:
         for tile in tiles(target, result.pixels, result.vectors):
             yield Direct(Output(result), source, conv.rows, conv.columns, conv.groups, tile, target.cache)
-            if conv.groups == conv.rows.size == conv.columns.size == 1 and _takes_pairs(source, result, target):
+        if conv.groups == conv.rows.size == conv.columns.size == 1 and _takes_pairs(source, result, target):
+            for tile in tiles(_for_pairs(target), result.pixels, result.vectors):
                 yield PairDirect(Output(result), source, conv.rows, conv.columns, 1, tile, target.cache)
         if conv.groups == 1 and suits_winograd(conv, source):
             options = [schemes(conv.rows, result.height), schemes(conv.columns, result.width)]
@@ -64,6 +65,11 @@ def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threa
 def _takes_pairs(source: Layout, result: Layout, target: Target) -> bool:
     """Inputs and filters pair the same channels only if their vectors are equally long."""
     return target.int16 and source.channels % (2 * target.lanes) == 0 and result.lanes == target.lanes
+
+
+def _for_pairs(target: Target) -> Target:
+    """A product of pairs needs a register of its own, before it is added."""
+    return target._replace(registers=target.registers - 1)
 
 
 def suits_winograd(op: Sliding, source: Layout) -> bool:
@@ -90,7 +96,8 @@ def _winograds(
     tiling = Tiling(result, rows, columns)
     count, points = tiling.count, tiling.points
     whole = Winograd(Output(result), source, rows, columns, Tile(1, 1), count, 1, stored=False)
-    tile = _best_tile(whole.work if count <= 100 else ((1, 60),), result.vectors, target)
+    takes_pairs, work = _takes_pairs(source, result, target), whole.work if count <= 100 else ((1, 60),)
+    tile = _best_tile(work, result.vectors, _for_pairs(target) if takes_pairs else target)
     width, room = tile.vectors * result.lanes, target.cache // points
 
     def group(most: int, sharers: int = 1) -> int:
@@ -105,7 +112,7 @@ def _winograds(
     kernel = functools.partial(Winograd, Output(result), source, rows, columns, tile)
     stored = whole.filter_points * source.channels * result.padded
     arithmetics = [(False, chunk(512))] * (stored <= _MOST_STORED)
-    if _takes_pairs(source, result, target) and stored <= _MOST_STORED_INT16:
+    if takes_pairs and stored <= _MOST_STORED_INT16:
         arithmetics += [
             (True, max(c for c in range(2 * source.lanes, 513, 2 * source.lanes) if source.channels % c == 0))
         ]
