@@ -15,7 +15,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from dusknet.engines.native import bands
+from dusknet.engines.native import staging
+from dusknet.engines.native.bands import link_of
 from dusknet.model import Settings, seeded_model
 
 from timing import machine, ms, print_table, seconds_for, take_turns
@@ -57,7 +58,7 @@ def race(section, eager, maps, channels, side, folder):
     cfg.write_text("\n".join(f"[net] width={side} height={side} channels={channels} {SOURCES} {section}".split()))
     x, layers = np.random.default_rng(0).random((1, channels, side, side), np.float32), [0, 2, 3, 4]
     # Fused with its neighbours, as it normally is, the layer would have no time of its own.
-    with mock.patch.object(bands, "_link", lambda step, link=bands._link: link(step) if is_own(step) else None):
+    with mock.patch.object(staging, "link_of", lambda step: link_of(step) if is_own(step) else None):
         model = seeded_model(cfg, Settings(threads=THREADS))
         *sources, ours = map(torch.from_numpy, model.forward(x, layers))
     weights = torch.from_numpy(model.parameters.get("layers.4.weight", np.ones((3, 1))))[..., None, None]
