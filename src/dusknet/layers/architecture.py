@@ -1,5 +1,6 @@
 """A whole cfg: its layers, and the graph that they make at a given size."""
 
+import functools
 import operator
 from collections.abc import Container, Sequence
 from pathlib import Path
@@ -40,7 +41,7 @@ class Architecture:
         if not any(layer.has_output for layer in self.layers):
             raise header.error("the network has no layers; add some after [net]")
 
-    @property
+    @functools.cached_property
     def heads(self) -> dict[int, Head]:
         return {index: layer for index, layer in enumerate(self.layers) if isinstance(layer, Head)}
 
