@@ -168,7 +168,8 @@ class Direct(Kernel):
         across = self.columns.dilation * self.source.stride
         down = self.rows.dilation * self.source.width * self.source.stride
         # A thin source has too few channels for a loop, so a whole row of the window is written out.
-        channels = depth if depth <= _UNROLLED_STEPS and depth % 4 else math.gcd(depth, 4)
+        run = 8 if depth > _BRIEF_STEPS else 4  # as a single run, a brief product would spill registers
+        channels = depth if depth <= _UNROLLED_STEPS and depth % 4 else math.gcd(depth, run)
         columns = size if size * depth <= _UNROLLED_STEPS and channels == depth else 1
         offsets = [column * across + channel for column in range(columns) for channel in range(channels)]
         for i in loop(self.rows.size):
