@@ -364,3 +364,17 @@ def test_nothing_holds_on_to_freed_parameters(tmp_path):
     finally:
         gc.enable()
     assert len(expected) and (model.detect(pixels).xyxy == expected).all()
+
+
+@pytest.mark.parametrize("sign", [1, -1, 0])
+@pytest.mark.parametrize("precision", ["exact", "fast"])
+def test_heads_do_not_skip_an_overflow(tmp_path, sign, precision):
+    body = "[conv] filters=32 activation=linear [conv] filters=32 activation=leaky [conv] filters=75 activation=linear"
+    model = dusknet.load(*write_model(tmp_path, f"{body} [yolo] classes=20 num=3", **SIZE))
+    parameters = {name: array.copy() for name, array in model.parameters.items()}
+    parameters["layers.0.bias"][0] = parameters["layers.1.weight"][0, 0] = 1e30
+    parameters["layers.1.weight"][1:, 0] = 0
+    parameters["layers.2.weight"][:, 0] = sign
+    broken = dusknet.Model(model.architecture, parameters, model.names, model.settings._replace(precision=precision))
+    with pytest.raises(dusknet.DusknetError, match="NaN or infinity"):
+        broken.detect(photo(104, 72))

@@ -34,9 +34,14 @@ def sieve(graph: Graph, objectness: Sequence[Sequence[int]]) -> Graph:
     threshold = Tensor(ops.Input(THRESHOLD), shape=(BATCH, 1, 1, 1))
 
     def rule(x: Tensor, head: Tensor) -> Tensor:
-        if (gates := _only(np.array(heads[head]), x, {})) is None:
+        copies: dict[Tensor, Tensor | None] = {}
+        if (gates := _only(np.array(heads[head]), x, copies)) is None:
             return x
-        return if_greater(threshold, if_greater(0, threshold, 0, gates * _MARGIN).max(1), 0, x)
+        for copy in copies.values():
+            if copy is not None and isinstance(copy.op, ops.Conv):
+                gates += copy * 0  # an overflow becomes NaN, which passes, so that it is reported
+        passes = if_greater(threshold, gates * _MARGIN, 0, 1)
+        return if_greater(0.5, if_greater(0, threshold, 1, passes).max(1), 0, x)
 
     return rewrite_some(graph, heads, rule)
 

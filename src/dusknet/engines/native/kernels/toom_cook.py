@@ -141,12 +141,8 @@ def most_outputs(window: Window) -> int:
 def _matrices(outputs: int, size: int, stride: int) -> Matrices:
     taps, span = -(-size // stride), (outputs - 1) * stride + size
     data, filters, result = _unstrided(outputs, taps)
-    phases = np.eye(stride)
-    data, filters, result = (
-        np.kron(data, phases)[:, :span],
-        np.kron(filters, phases)[:, :size],
-        result.repeat(stride, 1),
-    )
+    phases, result = np.eye(stride), result.repeat(stride, 1)
+    data, filters = np.kron(data, phases)[:, :span], np.kron(filters, phases)[:, :size]
     needed = filters.any(1)
     return Matrices(data[needed], filters[needed], result[:, needed])
 

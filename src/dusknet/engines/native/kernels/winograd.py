@@ -145,7 +145,7 @@ class Winograd(WinogradLayout):
                 yield _Point(row * columns.products + column, filter_row * columns.filters + filter_column)
 
     def _transform_output(self, slot: Ptr, half: Ptr, biases: Ptr, writer: Writer, tile: Int, block: Int) -> None:
-        tiling, pooling, (layout, rows, columns, _) = self.tiling, self.pooling, self.tiling
+        tiling, pooling, layout, rows, columns = self.tiling, self.pooling, self.tiling.result, self.rows, self.columns
         lanes, always_real = layout.lanes, columns.last(layout.width).outputs // pooling
         sample, y, x = tiling.corner(tile)
         for vector in loop(0, self.blocks.width, lanes):

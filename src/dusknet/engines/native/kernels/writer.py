@@ -36,7 +36,7 @@ class Writer:
                 values.append(vector_math.power(values[arguments[0]], number))
             else:
                 values.append(vector_math.FUNCTIONS[function](*(values[i] for i in arguments)))
-        ((self._destination + (pixel * layout.stride + channel)) + step * layout.stride).store(values[-1])
+        (self._destination + (pixel * layout.stride + channel) + step * layout.stride).store(values[-1])
 
     @contextmanager
     def when_needed(self, pixel: Int, count: int, first: Int, last: Int) -> Iterator[None]:
