@@ -5,7 +5,7 @@ Whatever no output needs is thereby not in the graph, so dead ops need no pass.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from dusknet.graph import ops
@@ -28,10 +28,12 @@ def rewrite(graph: Graph, rule: Rule) -> list[Tensor]:
     return [rebuilt[output] for output in graph]
 
 
-def rewrite_some(graph: Graph, chosen: Collection[Tensor], rule: Callable[[Tensor, Tensor], Tensor]) -> Graph:
-    """Like `rewrite`, for tensors that were chosen beforehand. The rule gets each one's copy, and then itself."""
+def rewrite_some(graph: Graph, rules: Mapping[Tensor, Rule]) -> Graph:
+    """Like `rewrite`, with a rule for each of some tensors that were chosen beforehand."""
+    if not rules:
+        return graph
     originals = iter(ancestry(graph))
-    return rewrite(graph, lambda x: rule(x, old) if (old := next(originals)) in chosen else x) if chosen else graph
+    return rewrite(graph, lambda x: rule(x) if (rule := rules.get(next(originals))) else x)
 
 
 def attribute(tensor: Tensor, layer: int | None) -> None:
@@ -75,17 +77,13 @@ def _without_batch_norm(norm: Tensor) -> Tensor:
 
 def merge_convolutions(graph: Graph) -> list[Tensor]:
     """Makes one of a convolution and a 1x1 that follows with nothing between, where that is less arithmetic."""
-    convolutions = [x for x in ancestry(graph) if isinstance(x.op, ops.Conv)]
-    if not any(isinstance(x.inputs[0].op, ops.Conv) for x in convolutions):
-        return list(graph)
-    readers = consumers(graph)
-    needed = {x.layer for x in convolutions if x in graph or len(readers[x]) > 1}
+    pointwise = ops.Conv(ops.Window(1), ops.Window(1))
+    seconds = [x for x in ancestry(graph) if x.op == pointwise and isinstance(x.inputs[0].op, ops.Conv)]
+    readers = consumers(graph) if seconds else {}
 
     def rule(second: Tensor) -> Tensor:
-        if second.op != ops.Conv(ops.Window(1), ops.Window(1)):
-            return second
         first, mixing, shift = second.inputs
-        if not isinstance(first.op, ops.Conv) or first.op.groups > 1 or first.layer in needed:
+        if not isinstance(first.op, ops.Conv) or first.op.groups > 1:
             return second
         source, weight, bias = first.inputs
         if weight.varies or mixing.varies:
@@ -98,7 +96,8 @@ def merge_convolutions(graph: Graph) -> list[Tensor]:
         merged = Tensor(first.op, source, mixed(weight), mixed(bias) + shift)
         return merged if flops_of(merged) < flops_of(first) + flops_of(second) else second
 
-    return rewrite(graph, rule)
+    chosen = (x for x in seconds if len(readers[x.inputs[0]]) == 1 and x.inputs[0] not in graph)
+    return list(rewrite_some(graph, dict.fromkeys(chosen, rule)))
 
 
 def fold_constants(graph: Graph) -> list[Tensor]:

@@ -75,8 +75,10 @@ class Chain:
 
         middle = self._rows(bands // 2, bands // 2 + 1)
         yield bands * work(middle) / threads + rest, bands
+        if bands == threads:
+            return
         kept = sum(self._pitch[buffer] * (stop - start) for buffer, (start, stop) in self._kept(middle).items())
-        if bands > threads and 0 < kept <= self._target.cache // 2:
+        if 0 < kept <= self._target.cache // 2:
             share = bands // threads
             copying = (share - 1) * kept / _NEAR_FLOATS
             yield work(self._rows(threads // 2 * share, (threads // 2 + 1) * share)) + copying + rest, threads

@@ -28,6 +28,8 @@ _PAIR_SHARE = 0.55  # of the time in float32, that a product takes in int16
 
 _MOST_STORED, _MOST_STORED_INT16 = 2_000_000, 20_000_000
 """Values of transformed filters that one layer may keep. They cost memory, and time to load."""
+_LEAST_GROUP = 12
+"""Fewer tiles would outrun their stored filters."""
 _MOST_SHARED = 4_000_000
 """Floats of transformed inputs. A map that has more has tiles enough for every thread."""
 
@@ -118,8 +120,7 @@ def _winograds(
         ]
     for int16, channels in arithmetics:
         fitting = room * 2 // 3 // (source.padded // (1 + int16) + width)
-        least = 12  # fewer tiles would outrun the filters
-        for most in dict.fromkeys(group(size, threads) for size in (least, max(least, fitting), 42)):
+        for most in dict.fromkeys(group(size, threads) for size in (_LEAST_GROUP, max(_LEAST_GROUP, fitting), 42)):
             yield kernel(most, channels, stored=True, int16=int16)
         for most in dict.fromkeys(group(size) for size in (room // width, room // width // 2)):
             yield kernel(most, channels, stored=True, phase="products", int16=int16)

@@ -27,11 +27,11 @@ def pool_before_activating(graph: Graph) -> Graph:
         (x,) = pool.inputs
         return x.op in _RISING and len(readers[x]) == 1 and x not in graph
 
-    def swap(pool: Tensor, _: Tensor) -> Tensor:
+    def swap(pool: Tensor) -> Tensor:
         (activated,) = pool.inputs
         return Tensor(activated.op, Tensor(pool.op, *activated.inputs))
 
-    return rewrite_some(graph, {x for x in ancestry(graph) if halves(x) and suits(x)}, swap)
+    return rewrite_some(graph, {x: swap for x in ancestry(graph) if halves(x) and suits(x)})
 
 
 def mix_before_upsampling(graph: Graph) -> Graph:
@@ -44,7 +44,7 @@ def mix_before_upsampling(graph: Graph) -> Graph:
         upsampled = list(filter(_is_upsampled, parts))
         return len(parts) == 2 and len(upsampled) == 1 and upsampled[0].channels >= _FEWEST_CHANNELS
 
-    def split(conv: Tensor, _: Tensor) -> Tensor:
+    def split(conv: Tensor) -> Tensor:
         joined, weight, bias = conv.inputs
         cut = joined.inputs[0].channels
         parts = zip(joined.inputs, (weight.slice(1, 0, cut), weight.slice(1, cut, joined.channels)), strict=True)
@@ -52,7 +52,7 @@ def mix_before_upsampling(graph: Graph) -> Graph:
         small = Tensor(conv.op, *upsampled.inputs, small_weight, zeros(conv.channels))
         return Tensor(upsampled.op, small) + Tensor(conv.op, plain, plain_weight, bias)
 
-    return rewrite_some(graph, set(filter(suits, ancestry(graph))), split)
+    return rewrite_some(graph, {x: split for x in ancestry(graph) if suits(x)})
 
 
 def _is_upsampled(x: Tensor) -> bool:

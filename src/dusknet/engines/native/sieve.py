@@ -4,6 +4,7 @@ The head's objectness is computed on its own first. Its output is then a choice 
 and a convolution skips its products where its formula will not choose them.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from dusknet.engines.base import THRESHOLD
 from dusknet.graph import ops
 from dusknet.graph.ops import BATCH, Array, Window
-from dusknet.graph.passes import Graph, consumers, rewrite_some
+from dusknet.graph.passes import Graph, Rule, consumers, rewrite_some
 from dusknet.graph.tensor import Tensor, if_greater
 
 KEEP_ALL = -1.0
@@ -25,25 +26,24 @@ _FEWEST_FIELDS = 16
 
 def sieve(graph: Graph, objectness: Sequence[Sequence[int]]) -> Graph:
     """`objectness` has those channels for each of the first outputs, or none."""
-    readers = consumers(graph)
-    heads = {
-        output: channels
+    readers, threshold = consumers(graph), Tensor(ops.Input(THRESHOLD), shape=(BATCH, 1, 1, 1))
+    rules: dict[Tensor, Rule] = {
+        output: functools.partial(_sieved, np.array(channels), threshold)
         for output, channels in zip(graph, objectness, strict=False)
         if channels and output.channels >= _FEWEST_FIELDS * len(channels) and not readers[output]
     }
-    threshold = Tensor(ops.Input(THRESHOLD), shape=(BATCH, 1, 1, 1))
+    return rewrite_some(graph, rules)
 
-    def rule(x: Tensor, head: Tensor) -> Tensor:
-        copies: dict[Tensor, Tensor | None] = {}
-        if (gates := _only(np.array(heads[head]), x, copies)) is None:
-            return x
-        for copy in copies.values():
-            if copy is not None and isinstance(copy.op, ops.Conv):
-                gates += copy * 0  # an overflow becomes NaN, which passes, so that it is reported
-        passes = if_greater(threshold, gates * _MARGIN, 0, 1)
-        return if_greater(0.5, if_greater(0, threshold, 1, passes).max(1), 0, x)
 
-    return rewrite_some(graph, heads, rule)
+def _sieved(channels: Array, threshold: Tensor, head: Tensor) -> Tensor:
+    copies: dict[Tensor, Tensor | None] = {}
+    if (gates := _only(channels, head, copies)) is None:
+        return head
+    for copy in copies.values():
+        if copy is not None and isinstance(copy.op, ops.Conv):
+            gates += copy * 0  # an overflow becomes NaN, which passes, so that it is reported
+    passes = if_greater(threshold, gates * _MARGIN, 0, 1)
+    return if_greater(0.5, if_greater(0, threshold, 1, passes).max(1), 0, head)
 
 
 def _only(channels: Array, x: Tensor, copies: dict[Tensor, Tensor | None]) -> Tensor | None:

@@ -28,6 +28,16 @@ class _Point(NamedTuple):
     filter: Int
 
 
+class _Strip(NamedTuple):
+    """Some tiles at the sum (i, j), and how many of that sum's were done before."""
+
+    i: Int
+    j: Int
+    first: Int
+    rows: int
+    done: Int
+
+
 class Winograd(WinogradLayout):
     def emit(self, call: Call) -> None:
         source, weights, biases, zeros, shared = call.operands(5)
@@ -98,7 +108,7 @@ class Winograd(WinogradLayout):
                 sums.to_floats([start + (r * self.row + steps) for r in range(rows)], panel + steps * width)
 
         zeros = [Vec.of(0, lanes)] * self.tile.vectors
-        for i, j, first, rows, done in self._strips(call):
+        for i, j, first, rows, done in self._strips_of_all() if self.groups == 1 else self._strips_of_group(call):
             totals = products + ((i * self.columns.sums + j) * self.product_stride + first * width)
             scouting(i, j, first, rows)
             if self.int16:  # each point has its own scale, so they can meet only in memory
@@ -112,30 +122,26 @@ class Winograd(WinogradLayout):
                 add_products(floats, rows, point, first, done)
             floats.store(totals, width, adding=chunk > 0)
 
-    def _strips(self, call: Call) -> Iterator[tuple[Int, Int, Int, int, Int]]:
-        """A loop over the sums, and over strips of the tiles that have each.
+    def _strips_of_all(self) -> Iterator[_Strip]:
+        """A loop over the sums, and over even strips of the tiles that have each."""
+        for sum_rows, runs in self.tiling.runs:
+            for i in loop(sum_rows.start, sum_rows.stop):
+                for sum_columns, tiles in runs:
+                    for j in loop(sum_columns.start, sum_columns.stop):
+                        for done, rows in pieces(len(tiles), self.tile.rows):
+                            yield _Strip(i, j, done + tiles.start, rows, done)
 
-        It gives the sum's row and column, the strip's first tile and its height, and the tiles done before it.
-        """
+    def _strips_of_group(self, call: Call) -> Iterator[_Strip]:
+        """Groups share their code, so their strips lie in fixed places, and may take some tiles for nothing."""
         height = self.tile.rows
-        if self.groups == 1:
-            for sum_rows, runs in self.tiling.runs:
-                for i in loop(sum_rows.start, sum_rows.stop):
-                    for sum_columns, tiles in runs:
-                        for j in loop(sum_columns.start, sum_columns.stop):
-                            yield from (
-                                (i, j, done + tiles.start, rows, done) for done, rows in pieces(len(tiles), height)
-                            )
-            return
-        # Groups share their code, so their strips lie in fixed places, and may take some tiles for nothing.
         whole = (call.last - call.first) // height * height
         for i, j in loops(self.rows.sums, self.columns.sums):
             start, stop = ((end.minimum(call.last) - call.first).maximum(0) for end in self.tiling.having(i, j))
             start = start // height * height
             for first in loop(start, stop.minimum(whole), height):
-                yield i, j, first, height, first - start
+                yield _Strip(i, j, first, height, first - start)
             for first in loop(whole, stop, height) if self.tiles % height else ():
-                yield i, j, first, self.tiles % height, first - start
+                yield _Strip(i, j, first, self.tiles % height, first - start)
 
     def _points_of(self, i: Int, j: Int) -> Iterator[_Point]:
         """A loop over those that add up to one sum."""
