@@ -13,7 +13,6 @@ from dusknet.engines.native.gradient_planner import GradientPlanner
 from dusknet.engines.native.kernels.base import Layout
 from dusknet.engines.native.kernels.direct import Direct
 from dusknet.engines.native.kernels.pointwise import Move
-from dusknet.engines.native.kernels.resize import Resize
 from dusknet.engines.native.kernels.toom_cook import Scheme, most_outputs, transform
 from dusknet.engines.native.kernels.warp import Warp
 from dusknet.engines.native.planner import Planner
@@ -187,8 +186,8 @@ def test_resize(target, seed, tmp_path):
         at, known = fit.samples(axis), np.arange(size[axis])
         expected = np.apply_along_axis(lambda v: np.interp(at, known, v, left=FILL), 2 - axis, expected)  # noqa: B023
     if target is emulation.NEON:
-        steps = resizer.plan_for(Resize(pixels.shape[2], canvas[1], canvas[0], FILL, reverse=False))
-        (got,) = emulation.emulate(steps, resizer.operands(pixels, fit), [expected.shape], tmp_path)
+        kernel, arguments = resizer.prepare(pixels, fit)
+        (got,) = emulation.emulate(resizer.plan_for(kernel), arguments, [expected.shape], tmp_path)
     else:
         (got,) = resizer.Resizer(NativeEngine({}, 2, target))(pixels, fit)
     assert_close(got, expected)

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 import dusknet
 from dusknet import DusknetError
@@ -55,6 +55,25 @@ def test_resize_keeps_the_last_row_that_the_c_program_loses():
     assert_close(white, np.ones_like(white))
 
 
+@pytest.mark.parametrize("zoom", [None, 0])
+@pytest.mark.parametrize(("channels", "spare"), [(1, 0), (1, 1), (3, 0), (3, 1), (3, 2), (4, 0)])
+def test_resize_reads_any_view_as_it_reads_a_copy(zoom, channels, spare):
+    resize, whole = Resizer(NativeEngine({}, 1)), (noise(23, 31, channels + spare) * 255).astype(np.uint8)
+    crop, colours = whole[2:, 1:-3, spare:], whole[..., :channels]
+    turned = [np.rot90(colours, turns) for turns in range(4)]
+    for view in (
+        crop,
+        crop[..., ::-1],
+        crop[::-1],
+        crop[:1],
+        crop[::2, ::2],
+        np.broadcast_to(crop[0], crop.shape),
+        *turned,
+    ):
+        fit = Fit.letterbox(view.shape[1::-1], (19, 12))._replace(opencv_zoom=zoom)
+        assert np.array_equal(resize(view, fit), resize(view.copy(), fit))
+
+
 def test_every_form_of_a_picture_gives_the_same_boxes(model, tmp_path):
     pixels = photo()
     expected = table(model.detect(pixels))
@@ -102,6 +121,21 @@ def test_pictures_are_turned_upright(orientation):
     assert (read_picture(data) == upright).all()
     assert (read_picture(Image.open(io.BytesIO(data))) == upright).all()
     assert (read_picture(data, exif=False) == stored).all()
+
+
+@pytest.mark.parametrize("orientation", range(10))
+@pytest.mark.parametrize("options", [{}, {"progressive": True, "subsampling": 0}, {"keep_rgb": True}], ids=range(3))
+def test_a_jpeg_gives_pillows_own_pixels_however_it_is_turned(model, orientation, options):
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = orientation
+    data = encoded(Image.fromarray(photo(301, 259)), "JPEG", exif=tags, **options)
+    stored = Image.open(io.BytesIO(data))
+    upright, (frame,) = np.asarray(ImageOps.exif_transpose(stored)), model.stream([data])
+    assert np.array_equal(read_picture(data, exif=False), stored)
+    for pixels in (read_picture(data), frame.image):
+        assert pixels.flags.c_contiguous and np.array_equal(pixels, upright)
+    for found in (model.detect(data), frame.detections):
+        assert np.array_equal(table(found), table(model.detect(upright)))
 
 
 @pytest.mark.parametrize(

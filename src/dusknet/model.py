@@ -25,7 +25,7 @@ from dusknet.runner import Runner
 from dusknet.streaming import Frame, Streamer
 from dusknet.vision.detections import Detections
 from dusknet.vision.fit import Fit, Size
-from dusknet.vision.pictures import Picture, Pixels, read_picture, with_channels
+from dusknet.vision.pictures import Picture, Pixels, packed, read_picture, view_picture, with_channels
 from dusknet.vision.sources import Sources
 
 if TYPE_CHECKING:
@@ -172,7 +172,7 @@ class Model:
         `tile` also looks at overlapping tiles, for small objects in large pictures.
         """
         self._check_detection(threshold, nms)
-        return self._detect([self.read(picture, bgr=bgr, exif=exif)], threshold, nms, clip, tile)[0]
+        return self._detect([self._view(picture, bgr, exif)], threshold, nms, clip, tile)[0]
 
     def stream(
         self,
@@ -191,7 +191,7 @@ class Model:
         An unreadable picture raises in its turn, or is handed to `on_error` and passed over.
         """
         self._check_detection(threshold, nms)
-        read = functools.partial(self.read, bgr=bgr, exif=exif)
+        read = functools.partial(self._view, bgr=bgr, exif=exif)
         detect = functools.partial(self._detect, threshold=threshold, nms=nms, clip=clip, tile=tile)
         # A picture to each thread beats every thread on each picture, unless order matters to the network.
         side_by_side = self.settings.engine == "native" and not self._net.states
@@ -213,7 +213,7 @@ class Model:
         """What `classify` ranks: one for each class."""
         if self.heads.decoders:
             raise DusknetError(f"{self.architecture.path}: this network is a detector; use detect")
-        pixels = self.read(picture, bgr=bgr, exif=exif)
+        pixels = self._view(picture, bgr, exif)
         (output,) = self.run(pixels, self.fit(pixels))
         if output.size != len(self.names):
             raise DusknetError(f"{self.architecture.path}: the output is a map, not classes; use forward")
@@ -222,8 +222,7 @@ class Model:
 
     def read(self, picture: Picture, *, bgr: bool = False, exif: bool | None = None) -> Pixels:
         """The pixels that boxes refer to."""
-        upright = self.settings.exif if exif is None else exif
-        return read_picture(picture, alpha=self.channels == 4, bgr=bgr, exif=upright)
+        return packed(self._view(picture, bgr, exif))
 
     def fit(self, pixels: Pixels) -> Fit:
         """How this model lays a picture onto its input."""
@@ -240,6 +239,11 @@ class Model:
         if not isinstance(network, NativeNetwork):
             raise DusknetError("only the native engine has a profile")
         return network.profile()
+
+    def _view(self, picture: Picture, bgr: bool, exif: bool | None) -> Pixels:
+        """A device needs them in order, and that is best done by the threads that read."""
+        read = read_picture if self._finds_on_device else view_picture
+        return read(picture, alpha=self.channels == 4, bgr=bgr, exif=self.settings.exif if exif is None else exif)
 
     def _check_detection(self, threshold: float, nms: float) -> None:
         if not self.heads.decoders:
@@ -265,7 +269,8 @@ class Model:
     def _candidates(self, pictures: Sequence[Pixels], threshold: float) -> list[Candidates]:
         fits = list(map(self.fit, pictures))
         if self._finds_on_device:
-            return self._device_finder([with_channels(pixels, self.channels) for pixels in pictures], fits, threshold)
+            suited = [packed(with_channels(pixels, self.channels)) for pixels in pictures]
+            return self._device_finder(suited, fits, threshold)
         outputs = (self.run(pixels, fit, threshold) for pixels, fit in zip(pictures, fits, strict=True))
         return [self.heads.candidates(some, fit, threshold) for some, fit in zip(outputs, fits, strict=True)]
 

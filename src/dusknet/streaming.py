@@ -1,7 +1,9 @@
 """Detection in many pictures at once, with results in order."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,17 +12,22 @@ import numpy as np
 from dusknet.ahead import ahead
 from dusknet.errors import DusknetError
 from dusknet.vision.detections import Detections
-from dusknet.vision.pictures import Picture, Pixels
+from dusknet.vision.pictures import Picture, Pixels, packed
 from dusknet.vision.sources import Moment, Sources, Video, each_source
 
 
-class Frame(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Frame:
     source: Path | str | None
     """The file, or the live source's name; None for a picture that was given in memory."""
-    image: Pixels
+    _pixels: Pixels = field(repr=False)
     detections: Detections
     moment: Moment | None = None
     """In a video: the frame's `number`, and its `time` in seconds."""
+
+    @functools.cached_property
+    def image(self) -> Pixels:
+        return packed(self._pixels)
 
 
 class _Read(NamedTuple):

@@ -9,7 +9,7 @@ from dusknet.formats.files import PathLike
 from dusknet.graph.ops import Array
 from dusknet.vision.boxes import corner_and_size, corners
 from dusknet.vision.fit import Size
-from dusknet.vision.pictures import Picture, read_picture, to_pillow
+from dusknet.vision.pictures import Picture, to_pillow, view_picture, with_channels
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -62,7 +62,7 @@ class Detections:
         """A copy of the picture with boxes and labels on it."""
         from dusknet.vision.drawing import colour_of, draw_boxes
 
-        canvas = to_pillow(read_picture(image, bgr=bgr)).convert("RGB")
+        canvas = to_pillow(with_channels(view_picture(image, bgr=bgr), 3))
         captions = [f"{label} {score:.0%}" for label, score in zip(self.labels, self.confidence, strict=True)]
         draw_boxes(canvas, self.xyxy, [colour_of(index) for index in self.class_id.tolist()], captions, font)
         return canvas

@@ -1,6 +1,7 @@
 """From whatever a user calls a picture to its pixels."""
 
 import io
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, UnidentifiedImageError
 
 from dusknet.errors import DusknetError
 
@@ -27,10 +28,17 @@ FORMATS = {
     "TIFF": (".tif", ".tiff"),
 }
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_SQUARE = 256
+"""The side of a piece that stays in the cache while it is copied, however it is turned."""
 
 
 def read_picture(picture: Picture, *, alpha: bool = False, bgr: bool = False, exif: bool = True) -> Pixels:
     """Files are decoded by their content, to RGB, or to RGBA with `alpha`. `bgr` describes an array."""
+    return packed(view_picture(picture, alpha=alpha, bgr=bgr, exif=exif))
+
+
+def view_picture(picture: Picture, *, alpha: bool = False, bgr: bool = False, exif: bool = True) -> Pixels:
+    """The same pixels, in whatever order they lie. Putting a photo's in order takes about as long as decoding them."""
     if isinstance(picture, np.ndarray):
         return _checked(picture, bgr)
     if not isinstance(picture, str | os.PathLike | bytes | bytearray | memoryview | Image.Image):
@@ -39,9 +47,36 @@ def read_picture(picture: Picture, *, alpha: bool = False, bgr: bool = False, ex
         with _reading("the picture"):
             return _pixels(ImageOps.exif_transpose(picture) if exif else picture, alpha)
     with _opened(picture) as image:
+        if isinstance(image, JpegImagePlugin.JpegImageFile) and image.mode == "RGB" and not alpha:
+            return _upright(_decoded_in_place(image), image.getexif().get(ExifTags.Base.Orientation) if exif else 1)
         if exif:
             ImageOps.exif_transpose(image, in_place=True)
         return _pixels(image, alpha)
+
+
+def _decoded_in_place(image: JpegImagePlugin.JpegImageFile) -> Pixels:
+    """Pillow is lent an array to decode into, since it would give up memory of its own only as a copy."""
+    room = np.zeros((image.height, image.width, 4), np.uint8)
+    image.im = lent = Image.frombuffer("RGBX", image.size, room, "raw", "RGBX", 0, 1).im
+    image.load()
+    return room[..., :3] if image.im is lent else np.asarray(image)
+
+
+def _upright(pixels: Pixels, orientation: object) -> Pixels:
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def packed(pixels: Pixels) -> Pixels:
+    """Contiguous. Left to itself, NumPy would copy a few bytes at a time."""
+    if pixels.flags.c_contiguous:
+        return pixels
+    copy, (height, width, channels) = np.empty(pixels.shape, np.uint8), pixels.shape
+    for top, left, channel in itertools.product(range(0, height, _SQUARE), range(0, width, _SQUARE), range(channels)):
+        piece = np.s_[top : top + _SQUARE, left : left + _SQUARE, channel]
+        copy[piece] = pixels[piece]
+    return copy
 
 
 def picture_size(path: Path, exif: bool = True) -> tuple[int, int]:
@@ -88,11 +123,13 @@ def with_channels(pixels: Pixels, channels: int) -> Pixels:
         return pixels
     if channels not in _MODES or pixels.shape[2] not in _MODES:
         raise DusknetError(f"the network takes {channels} channels, but the picture has {pixels.shape[2]}")
+    if (pixels.shape[2], channels) == (4, 3):
+        return pixels[..., :3]
     return np.atleast_3d(np.asarray(to_pillow(pixels).convert(_MODES[channels])))
 
 
 def to_pillow(pixels: Pixels) -> Image.Image:
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else packed(pixels))
 
 
 def _pixels(image: Image.Image, alpha: bool) -> Pixels:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from dusknet.cli.outputs import (
@@ -43,7 +44,7 @@ def demo(arguments: Arguments, data: str, cfg: str, weights: str, name: str = ""
         start = before = time.perf_counter()
         for count, frame in enumerate(frames, 1):
             found, now = lines.visible(frame.detections), time.perf_counter()
-            deliver(frame._replace(detections=found), count)
+            deliver(replace(frame, detections=found), count)
             print("\033[H\033[J" * sys.stdout.isatty() + "Objects:\n")
             for rows in lines.by_box(found):
                 scores = ", ".join(f"{lines.score(found, row)} " for row in rows)

@@ -13,7 +13,9 @@ from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
 from dusknet.recent import Recent
 from dusknet.vision.fit import FILL, Fit
-from dusknet.vision.pictures import Pixels
+from dusknet.vision.pictures import Pixels, packed
+
+_MOST_BYTES = 2**31
 
 
 class Resizer:
@@ -23,12 +25,8 @@ class Resizer:
 
     def __call__(self, pixels: Pixels, fit: Fit, gain: float = 1 / 255) -> Array:
         """A batch of one."""
-        (width, height), channels = fit.canvas, pixels.shape[2]
-        reverse = channels > 1 and pixels.strides[2] < 0  # a BGR array seen as RGB needs no copy
-        arguments = [*operands(pixels[..., ::-1] if reverse else pixels, fit)]
-        planes = np.empty((1, channels, height, width), np.float32)
-        kind = Resize if fit.opencv_zoom is None else FixedPointResize
-        kernel = kind(channels, height, width, FILL, reverse, gain)
+        kernel, arguments = prepare(pixels, fit, gain)
+        planes = np.empty((1, kernel.channels, kernel.height, kernel.width), np.float32)
         program = self._programs.get(kernel, lambda: self._engine.program(plan_for(kernel)))
         with self._engine.turn(program) as (workspace, pool):
             workspace.run(pool, [*arguments, planes])
@@ -41,20 +39,31 @@ def plan_for(kernel: Resize) -> Plan:
     return Plan([Step(kernel, arguments)], regions, arguments)
 
 
+def prepare(pixels: Pixels, fit: Fit, gain: float = 1 / 255) -> tuple[Resize, list[Array]]:
+    """The kernel, and its first arguments: the pixels, and the tables for columns and rows."""
+    if not _is_readable(pixels):
+        pixels = readable(pixels)
+    (down, across, next_channel), (width, height) = pixels.strides, fit.canvas
+    turned, reverse = abs(down) < abs(across), next_channel < 0
+    kind = Resize if fit.opencv_zoom is None else FixedPointResize
+    kernel = kind(pixels.shape[2], height, width, FILL, down if turned else across, turned, reverse, gain)
+    return kernel, [pixels[..., ::-1] if reverse else pixels, _table(fit, 0, across), _table(fit, 1, down)]
+
+
+def _is_readable(pixels: Pixels) -> bool:
+    """Crops, turns, flips, BGR seen as RGB and a spare byte after each pixel need no copy."""
+    (height, width, channels), (down, across, next_channel) = pixels.shape, map(abs, pixels.strides)
+    close = (channels == 1 or next_channel == 1) and min(down, across) - channels in (0, 1)
+    return close and min(height, width) > 1 and max(height * down, width * across) < _MOST_BYTES
+
+
 def readable(pixels: Pixels) -> Pixels:
-    """As the kernels need them: contiguous, and two pixels each way at least, since every sample reads those."""
-    if pixels.size >= 2**31:
+    """As any kernel can take them: contiguous, and two pixels each way at least, since every sample reads those."""
+    if pixels.size >= _MOST_BYTES:
         raise DusknetError(f"a picture of {pixels.shape[1]}x{pixels.shape[0]} is too large; cut it into parts")
     if min(pixels.shape[:2]) == 1:
         pixels = np.pad(pixels, [(0, int(side == 1)) for side in pixels.shape[:2]] + [(0, 0)], "edge")
-    return np.ascontiguousarray(pixels)
-
-
-def operands(pixels: Pixels, fit: Fit) -> tuple[Array, Array, Array]:
-    """The pixels, and the tables for columns and rows."""
-    pixels = readable(pixels)
-    _, width, channels = pixels.shape
-    return pixels, _table(fit, 0, channels), _table(fit, 1, width * channels)
+    return packed(pixels)
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,11 +1,19 @@
 """Bilinear sampling of 8-bit pixels into a network's input planes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from dusknet.engines.native.dsl import Int, Ptr, Vec, loop, select
+from dusknet.engines.native.dsl import Int, Ptr, Vec, loop, select, target
 from dusknet.engines.native.kernels.base import Call, Kernel, Part, divide, grid, task_count
-from dusknet.engines.native.kernels.boundary import BLOCK, transposed
+from dusknet.engines.native.kernels.pixel_words import bytes_at
 from dusknet.engines.native.vector_math import truncate
+
+
+class Corners(NamedTuple):
+    top_left: Vec
+    top_right: Vec
+    bottom_left: Vec
+    bottom_right: Vec
 
 
 @dataclass(frozen=True)
@@ -20,50 +28,56 @@ class Resize(Kernel):
     height: int
     width: int
     fill: float
-    reverse: bool
+    step: int
+    """Bytes from a pixel to the next in its row, or in its column if `turned`. So few that the two load as one."""
+    turned: bool = False
+    reverse: bool = False
     gain: float = 1 / 255
 
     def parts(self, threads: int) -> list[Part]:
-        return grid(divide(self.height, task_count(6 * self.height * self.width, threads)), [(0, 0)])
+        return grid(divide(self.height, task_count(4 * self.height * self.width, threads)), [(0, 0)])
 
     def emit(self, call: Call) -> None:
         pixels, columns, rows, planes = call.operands(4)
-        run, pitch = min(BLOCK, self.width), (rows + 2 * self.height).load_int()
+        run = min(target().lanes, self.width)
+        pitch = (columns + 2 * self.width if self.turned else rows + 2 * self.height).load_int()
         for y in loop(call.first, call.last):
-            line, weight = (rows + y).load_int(), rows + (y + self.height)
-            row_is_outside, downwards = weight.splat(run) < 0, weight.splat(2 * self.channels)
+            line, downwards = (rows + y).load_int(), (rows + (y + self.height)).splat(run)
             for position in loop(0, self.width, run):
                 x = position.minimum(self.width - run)
-                samples = [self._column(pixels, line, pitch, downwards, columns + (x + i)) for i in range(run)]
-                is_outside = row_is_outside | ((columns + (x + self.width)).load(run) < 0)
-                for first in range(0, self.channels, BLOCK):
-                    some = range(first, min(first + BLOCK, self.channels))
-                    for channel, values in zip(some, transposed([s.pick(some) for s in samples]), strict=False):
-                        plane = self.channels - 1 - channel if self.reverse else channel
-                        result = select(is_outside, Vec.of(self.fill, run), values.pick(range(run)) * self.gain)
-                        (planes + (y * self.width + x) + plane * self.height * self.width).store(result)
+                offsets = [(columns + x + i).load_int() for i in range(run)]
+                rightwards = (columns + (x + self.width)).load(run)
+                is_outside = (downwards < 0) | (rightwards < 0)
+                for channel, corners in enumerate(self._corners(pixels, offsets, line, pitch)):
+                    value = self._blend(corners, rightwards, downwards) * self.gain
+                    plane = self.channels - 1 - channel if self.reverse else channel
+                    destination = planes + (y * self.width + x) + plane * self.height * self.width
+                    destination.store(select(is_outside, value.like(self.fill), value))
 
-    def _column(self, pixels: Ptr, line: Int, pitch: Int, downwards: Vec, column: Ptr) -> Vec:
-        """A pixel's channels. One load takes two neighbouring pixels."""
-        start, rightwards = line + column.load_int(), (column + self.width).splat(self.channels)
-        upper, lower = (pixels.load_bytes(offset, 2 * self.channels) for offset in (start, start + pitch))
-        return self._blend(upper, lower, rightwards, downwards)
+    def _corners(self, pixels: Ptr, offsets: list[Int], line: Int, pitch: Int) -> list[Corners]:
+        """For each channel."""
+        lowest, count = min(0, self.step), abs(self.step) + self.channels
+        near, far = (bytes_at(pixels, offsets, start + lowest, count) for start in (line, line + pitch))
+        pairs = [(channel - lowest, channel - lowest + self.step) for channel in range(self.channels)]
+        if self.turned:
+            return [Corners(near[top], far[top], near[bottom], far[bottom]) for top, bottom in pairs]
+        return [Corners(near[left], near[right], far[left], far[right]) for left, right in pairs]
 
-    def _blend(self, upper: Vec, lower: Vec, rightwards: Vec, downwards: Vec) -> Vec:
-        left, right = self._halves((lower - upper) * downwards + upper)
-        return (right - left) * rightwards + left
-
-    def _halves(self, pair: Vec) -> tuple[Vec, Vec]:
-        return pair.pick(range(self.channels)), pair.pick(range(self.channels, 2 * self.channels))
+    def _blend(self, corners: Corners, rightwards: Vec, downwards: Vec) -> Vec:
+        left = _between(corners.top_left, corners.bottom_left, downwards)
+        right = _between(corners.top_right, corners.bottom_right, downwards)
+        return _between(left, right, rightwards)
 
 
 class FixedPointResize(Resize):
     """Rounds as OpenCV does with 8-bit pixels. Weights come in 2048ths."""
 
-    def _blend(self, upper: Vec, lower: Vec, rightwards: Vec, downwards: Vec) -> Vec:
-        (top_left, top_right), (bottom_left, bottom_right) = self._halves(upper), self._halves(lower)
-        down, _ = self._halves(downwards)
-        top = truncate(((top_right - top_left) * rightwards + top_left) * 128)
-        bottom = truncate(((bottom_right - bottom_left) * rightwards + bottom_left) * 128)
-        quarters = truncate(top * ((1 - down) * (1 / 32))) + truncate(bottom * (down * (1 / 32)))
+    def _blend(self, corners: Corners, rightwards: Vec, downwards: Vec) -> Vec:
+        top = truncate(_between(corners.top_left, corners.top_right, rightwards) * 128)
+        bottom = truncate(_between(corners.bottom_left, corners.bottom_right, rightwards) * 128)
+        quarters = truncate(top * ((1 - downwards) * (1 / 32))) + truncate(bottom * (downwards * (1 / 32)))
         return truncate(quarters * 0.25 + 0.5)
+
+
+def _between(first: Vec, second: Vec, share: Vec) -> Vec:
+    return (second - first) * share + first
