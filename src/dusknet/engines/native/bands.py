@@ -54,7 +54,9 @@ class Chain:
         room = target.cache * 3 // 4
         largest = max(sum(access.floats for _, access in link.maps) for link in links)
         self._bands = round_up(ceil_div(largest, room), threads)
-        fits = self._bands <= min(link.result.lines for link in links) and sum(link.weights for link in links) <= room
+        self._lines = min(link.result.lines for link in links)
+        """Bands are cut between these, or a map and its pooling would disagree about whose a row is."""
+        fits = self._bands <= self._lines and sum(link.weights for link in links) <= room
         self.cycles: float | None = None
         if fits or len(links) == 1:
             self.cycles, self._tasks = min(self._options())
@@ -90,9 +92,9 @@ class Chain:
     def _rows(self, first: int, last: int) -> Band:
         """A range of bands, taken as one."""
         needed: dict[Buffer, Rows] = {}
-        computed = []
+        computed, (top, bottom) = [], (self._lines * band // self._bands for band in (first, last))
         for link in reversed(self._links):
-            rows = (link.result.lines * first // self._bands, link.result.lines * last // self._bands)
+            rows = (link.result.lines * top // self._lines, link.result.lines * bottom // self._lines)
             if link.written in needed:
                 rows = needed[link.written] if link.written in self._private else _hull(rows, needed[link.written])
             computed.append(rows)
