@@ -13,6 +13,7 @@ from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel,
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks
 from dusknet.engines.native.kernels.writer import Writer
+from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Window
 
 
@@ -46,6 +47,11 @@ class SlidingKernel(RowKernel):
     def reads(self) -> float:
         return self.rows.size * self.columns.size
 
+    @property
+    def _is_deep(self) -> bool:
+        """Then each cell of a strip is a stream of its own, and they are more than the processor follows."""
+        return self.output.layout.padded > 4 * LINE
+
     def accesses(self) -> Sequence[Access | None]:
         return [Access(self.source, self.rows), *[None] * self.constants, *self.output.accesses()]
 
@@ -53,7 +59,7 @@ class SlidingKernel(RowKernel):
         layout = self.output.layout
         source, *constants = call.operands(1 + self.constants)
         writer = Writer(self.output, call)
-        longest = max(4, min(12, target().registers - 3 - self.columns.size))
+        longest = max(4, min(12, target().registers - 1 - self.columns.size))
         length = ceil_div(layout.width, ceil_div(layout.width, longest))
         # Strips at an edge get code of their own, which leaves out the padding. The others share a loop.
         strips = [self._strip(x, min(length, layout.width - x)) for x in range(0, layout.width, length)]
@@ -66,6 +72,8 @@ class SlidingKernel(RowKernel):
                 for x in loop(start, stop, length):
                     for channel in loop(call.first_channel, call.last_channel, layout.lanes):
                         for position, value in enumerate(self._slide(strip, own, constants, rows, x, channel)):
+                            if self._is_deep:
+                                writer.claim(line * layout.width + x + position, channel + 2 * LINE, 1)
                             writer.write(value, line * layout.width + x, channel, position)
                 start = stop
 
@@ -81,6 +89,8 @@ class SlidingKernel(RowKernel):
             line = (source + (first * stride + channel)).pinned()
             for column, uses in strip.uses.items():
                 value = (line + column * stride).load(self.output.layout.lanes)
+                if self._is_deep:
+                    (line + (column * stride + LINE)).prefetch(1)
                 for position, tap in uses:
                     sums[position] = self.absorb(sums[position], value, taps[tap])
             for total, new in zip(totals, sums, strict=True):
