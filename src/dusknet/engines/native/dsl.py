@@ -9,6 +9,7 @@ Memory is reached only through pointers that derive from the function's argument
 from __future__ import annotations
 
 import functools
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -46,6 +47,9 @@ def write_function(name: str, machine: Target, body: Callable[[Words, Words], In
     function.attributes.add("nounwind")
     # Or LLVM would halve AVX-512 vectors on some processors. llvmlite has no setter for such attributes.
     set.add(function.attributes, '"min-legal-vector-width"="512"')
+    # Or a spilled vector could lie across two cache lines.
+    function.attributes.alignstack = 4 * machine.lanes
+    set.add(function.attributes, '"stackrealign"')
     token = _writing.set((ir.IRBuilder(function.append_basic_block()), machine))
     try:
         result = body(*map(Words, function.args))
@@ -59,6 +63,10 @@ def intrinsic(name: str, result: Any, *arguments: Any) -> Any:
     module = code().module
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return code().call(module.globals.get(name) or ir.Function(module, signature, name), arguments)
+
+
+def _assembly(text: str, constraints: str, value: Any) -> Any:
+    return code().asm(ir.FunctionType(value.type, [value.type]), text, constraints, [value], side_effect=False)
 
 
 def integer(index: Index) -> Any:
@@ -81,8 +89,7 @@ class Value:
 
         Else LLVM works out each offset from it by the loops' counters, which is slow and may exhaust the registers.
         """
-        signature = ir.FunctionType(self.value.type, [self.value.type])
-        return type(self)(code().asm(signature, "", "=r,0", [self.value], side_effect=False))
+        return type(self)(_assembly("", "=r,0", self.value))
 
 
 class Bool(Value):
@@ -243,6 +250,15 @@ class Vec(Value):
         mask = ir.VectorType(I32, len(lanes))(list(lanes))
         return Vec(code().shuffle_vector(self.value, (self if second is None else second).value, mask))
 
+    def before_store(self) -> Vec:
+        """The same value, for a store between two long runs of multiply-adds.
+
+        On Zen 3 a store gets no turn while both multipliers are busy, until the core stalls. A shift by 0 gives it one.
+        """
+        if target().cpu != "znver3" or self.lanes > 8:
+            return self
+        return Vec(_assembly("vpsrld $$0, $0, $0", "=x,0", self.value))
+
     def any_nan(self) -> Bool:
         bits = code().bitcast(self.is_nan().value, ir.IntType(self.lanes))
         return Bool(code().icmp_unsigned("!=", bits, bits.type(0)))
@@ -368,6 +384,15 @@ def _reserve(kind: Any, count: int | None = None) -> Any:
     return slot
 
 
+def table_of(numbers: Sequence[int]) -> Ptr:
+    """Constant int32s, in the places of floats."""
+    data, module = bytearray(array("i", numbers)), code().module
+    table = ir.GlobalVariable(module, ir.ArrayType(I8, len(data)), module.get_unique_name("table"))
+    table.initializer, table.global_constant, table.linkage = table.value_type(data), True, "private"
+    table.align, table.type = 4 * LINE, POINTER
+    return Ptr(table).pinned()
+
+
 def stack(floats: int) -> Ptr:
     """A few floats. Windows would answer a frame of over a page with a call into its runtime."""
     return Ptr(_reserve(F32, floats))
@@ -405,6 +430,16 @@ def while_(condition: Callable[[], Bool]) -> Iterator[None]:
     code().position_at_end(body)
     yield
     code().branch(test)
+    code().position_at_end(after)
+
+
+def until(condition: Callable[[], Bool]) -> Iterator[None]:
+    """A loop that runs at least once."""
+    body, after = code().append_basic_block(), code().append_basic_block()
+    code().branch(body)
+    code().position_at_end(body)
+    yield
+    code().cbranch(condition().value, after, body)
     code().position_at_end(after)
 
 

@@ -133,7 +133,8 @@ class Direct(Kernel):
                     writer.claim(pixel + row, channel, blocks.width)
                 self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
                 for row, vector, total in sums:
-                    writer.write(total, pixel, channel + vector * lanes, row)
+                    value = total.before_store() if len(self.output.formula) == 1 else total
+                    writer.write(value, pixel, channel + vector * lanes, row)
 
     def _strips(self, call: Call, writer: Writer) -> Iterator[Int]:
         """A loop over those whose results are needed, which gives each one's first pixel."""

@@ -63,6 +63,10 @@ class Sums:
     def _multiply_add(self, value: Vec, weight: Vec, total: Vec) -> Vec:
         return value * weight + total
 
+    def load(self, totals: Ptr, stride: int) -> None:
+        for r, v, _ in self:
+            self._sums[r][v].value = (totals + (r * stride + v * self._lanes)).load(self._lanes)
+
     def store(self, totals: Ptr, stride: int, adding: Bool | None = None) -> None:
         """In place of what is there, or else `adding` to it."""
         if adding is not None:
@@ -70,7 +74,7 @@ class Sums:
                 for r, v, total in self:
                     self._sums[r][v].value = total + (totals + (r * stride + v * self._lanes)).load(self._lanes)
         for r, v, total in self:
-            (totals + (r * stride + v * self._lanes)).store(total)
+            (totals + (r * stride + v * self._lanes)).store(total.before_store())
 
     def __iter__(self) -> Iterator[tuple[int, int, Vec]]:
         for r, totals in enumerate(self._sums):

@@ -6,6 +6,7 @@ A tile has at least as many sums as pixels, so the product for one sum fetches o
 
 from dusknet.engines.native.dsl import Int, Ptr, loop, when
 from dusknet.engines.native.kernels.base import Call
+from dusknet.engines.native.kernels.itinerary import Stop
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
 from dusknet.engines.native.kernels.writer import Writer
 
@@ -17,11 +18,10 @@ class Scout:
             sample, y, x = kernel.tiling.corner(call.first + tile)
             (room + tile).store_int(kernel.output.layout.pixel(sample, y // kernel.pooling, x // kernel.pooling))
 
-    def fetch(self, block: Int, chunk: Int, i: Int, j: Int, first: Int, count: int) -> None:
-        """Pixel (i, j) of some of the group's tiles, but only during a block's last chunk."""
-        kernel = self._kernel
-        height, width = (scheme.outputs // kernel.pooling for scheme in (kernel.rows, kernel.columns))
-        with when((i < height) & (j < width) & (chunk >= kernel.chunks - 1)):
-            for tile in range(count):
-                pixel = (self._corners + (first + tile)).load_int() + (i * kernel.output.layout.width + j)
-                self._writer.claim(pixel, kernel.blocks.start(block), kernel.blocks.width)
+    def fetch(self, block: Int, chunk: Int, stop: Stop[Int], tiles: int) -> None:
+        """One pixel of each of a strip's tiles, but only during a block's last chunk."""
+        blocks = self._kernel.blocks
+        with when((stop.pixel >= 0) & (chunk >= self._kernel.chunks - 1)):
+            for tile in range(tiles):
+                corner = (self._corners + stop.first_tile + tile).load_int()
+                self._writer.claim(corner + stop.pixel, blocks.start(block), blocks.width)

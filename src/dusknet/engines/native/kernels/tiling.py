@@ -38,27 +38,19 @@ class Tiling(NamedTuple):
         return self.rows.products * self.columns.products
 
     @property
-    def runs(self) -> list[tuple[range, list[tuple[range, range]]]]:
-        """Rows of sums; for each, columns of sums, and the tiles that have those."""
+    def runs(self) -> list[tuple[range, range, range]]:
+        """Rows and columns of sums, and the tiles that have those."""
         layout, rows, columns = self.result, self.rows.sums, self.columns.sums
         if not self.trimmed:
-            return [(range(rows), [(range(columns), range(self.count))])]
+            return [(range(rows), range(columns), range(self.count))]
         down, across = self.rows.last(layout.height).sums, self.columns.last(layout.width).sums
-        everywhere, inside = range(across), range(across, columns)
         inner, above_last = (self.down - 1) * layout.samples, self.count - self.across * layout.samples
         return [
-            (range(down), [(everywhere, range(self.count)), (inside, range(inner, self.count - layout.samples))]),
-            (range(down, rows), [(everywhere, range(above_last)), (inside, range(inner, above_last))]),
+            (range(down), range(across), range(self.count)),
+            (range(down), range(across, columns), range(inner, self.count - layout.samples)),
+            (range(down, rows), range(across), range(above_last)),
+            (range(down, rows), range(across, columns), range(inner, above_last)),
         ]
-
-    def having(self, i: Int, j: Int) -> tuple[Int, Int]:
-        """The start and stop of one sum's run."""
-        start, stop = known(0), known(self.count)
-        for rows, runs in self.runs:
-            for columns, tiles in runs:
-                applies = (i >= rows.start) & (j >= columns.start)
-                start, stop = select(applies, known(tiles.start), start), select(applies, known(tiles.stop), stop)
-        return start, stop
 
     def corner(self, tile: Int) -> tuple[Index, Int, Int]:
         """A tile's sample, and its first output row and column."""
@@ -97,8 +89,7 @@ def work_of(tiling: Tiling) -> tuple[tuple[int, int], ...]:
     def points(scheme: Scheme, sums: range) -> int:
         return scheme.products_before(sums.stop) - scheme.products_before(sums.start)
 
-    runs = ((i, j, tiles) for i, some in tiling.runs for j, tiles in some)
-    return tuple((points(tiling.rows, i) * points(tiling.columns, j), len(tiles)) for i, j, tiles in runs)
+    return tuple((points(tiling.rows, i) * points(tiling.columns, j), len(tiles)) for i, j, tiles in tiling.runs)
 
 
 class TileReader(NamedTuple):

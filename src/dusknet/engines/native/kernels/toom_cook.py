@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Int, Position, Vec, at_most, known, loop, select
+from dusknet.engines.native.dsl import Int, Position, Vec, at_most
 from dusknet.graph.ops import Array, Window
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
@@ -50,14 +50,12 @@ class Scheme:
         missing = self.sums * self.window.stride - self.products
         return total * self.window.stride - at_most(total, 1) * missing
 
-    def products_in(self, total: Int) -> Iterator[tuple[Int, Int]]:
-        """A loop over the products of one sum, which gives each one's number and that of its filter's value."""
-        if self.sums == self.products:
-            yield total, total
-            return
-        first = self.products_before(total)
-        for product in loop(first, self.products_before(total + 1)):
-            yield product, select(product > first, known(self.sums), total) if self._has_lone_tap else product
+    def products_in(self, total: int) -> list[tuple[int, int]]:
+        """The products of one sum: each one's number and that of its filter's value."""
+        first, *others = range(self.products_before(total), self.products_before(total + 1))
+        if self._has_lone_tap:
+            return [(first, total), *((product, self.sums) for product in others)]
+        return [(product, product) for product in (first, *others)]
 
     @property
     def _has_lone_tap(self) -> bool:

@@ -5,12 +5,12 @@ At each point of a transformed tile, the sum over channels is a matrix product o
 
 import functools
 import math
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, loop, loops, pieces, when
+from dusknet.engines.native.dsl import Bool, Index, Int, Ptr, Vec, loop, until, when
 from dusknet.engines.native.kernels import int16
-from dusknet.engines.native.kernels.base import Call, ceil_div
+from dusknet.engines.native.kernels.base import Call
+from dusknet.engines.native.kernels.itinerary import Itinerary
 from dusknet.engines.native.kernels.product import Sums
 from dusknet.engines.native.kernels.scout import Scout
 from dusknet.engines.native.kernels.tiling import TileReader, odd_lines
@@ -18,24 +18,15 @@ from dusknet.engines.native.kernels.toom_cook import transform
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
 from dusknet.engines.native.kernels.writer import Writer
 
-_Scouting = Callable[[Int, Int, Int, int], None]
 
+class _Factors(NamedTuple):
+    """Of one chunk of channels and one block of filters."""
 
-class _Point(NamedTuple):
-    """Its number among the inputs and among the filters."""
-
-    input: Int
-    filter: Int
-
-
-class _Strip(NamedTuple):
-    """Some tiles at the sum (i, j), and how many of that sum's were done before."""
-
-    i: Int
-    j: Int
-    first: Int
-    rows: int
-    done: Int
+    inputs: Ptr
+    filters: Ptr
+    weights: Ptr
+    """As they are kept: the filters themselves, or their taps."""
+    depth: Index
 
 
 class Winograd(WinogradLayout):
@@ -56,15 +47,17 @@ class Winograd(WinogradLayout):
             for tile in loop(call.first, call.last):
                 read(tile, 0, self.source.padded, inputs + (tile - call.first) * self.row)
 
-        scout = Scout(self, call, writer, corners)
+        scout, itinerary = Scout(self, call, writer, corners), Itinerary(self, call.first)
         for block in loop(call.first_channel, call.last_channel):
             for chunk in loop(self.chunks):
                 packed = weights + (block * self.chunks + chunk) * self.packed_chunk
                 if not self.stored:
                     self.filters.transform(packed, filters, self.filter_stride)
                 some_inputs = inputs + chunk * (self.points * self.input_stride)
-                scouting = functools.partial(scout.fetch, block, chunk)
-                self._multiply(some_inputs, packed, filters, products, chunk, call, scouting)
+                factors = _Factors(some_inputs, packed if self.stored else filters, packed, self._depth(chunk))
+                for rows in itinerary.strips():
+                    scout.fetch(block, chunk, itinerary.stop, rows)
+                    self._multiply(itinerary, rows, factors, products, adding=chunk > 0)
             for tile in loop(call.first, call.last):
                 slot = products + (tile - call.first) * self.blocks.width
                 self._transform_output(slot, half, biases, writer, tile, block)
@@ -78,77 +71,45 @@ class Winograd(WinogradLayout):
                 (rows + (point * self.input_stride + self.row)).claim()
                 int16.round_row(room + point * stride, rows + point * self.input_stride, self.chunk, self.source.lanes)
 
-    def _multiply(
-        self, inputs: Ptr, packed: Ptr, filters: Ptr, products: Ptr, chunk: Int, call: Call, scouting: _Scouting
-    ) -> None:
-        """Adds one chunk of channels to the products of the call's tiles."""
-        lanes, width, height = self.output.layout.lanes, self.blocks.width, self.tile.rows
-        steps = self.chunk // 2 if self.int16 else self.chunk
-        depth: Index = steps
+    def _depth(self, chunk: Int) -> Index:
+        """The steps that a chunk really has."""
         if self.source.channels % self.chunk:
-            depth = (self.source.channels - chunk * self.chunk).minimum(self.chunk)
-        unroll = math.gcd(steps, self.source.channels, 4)
-        # The inputs and weights that are needed next arrive meanwhile, a little in each turn of the innermost loop.
-        upcoming = packed + (self.filter_stride if self.stored else self.packed_chunk)
-        per_point = self.packed_chunk // (self.filter_points if self.stored else self.points)
-        fewest = min(self.group, *(len(tiles) for _, runs in self.tiling.runs for _, tiles in runs))
-        per_step = ceil_div(per_point, ceil_div(fewest, height) * steps)
+            return (self.source.channels - chunk * self.chunk).minimum(self.chunk)
+        return self.steps
 
-        def add_products(sums: Sums, rows: int, point: _Point, first: Int, done: Int) -> None:
-            start = inputs + (point.input * self.input_stride + first * self.row)
-            panel = (packed if self.stored else filters) + point.filter * self.filter_stride
-            turn, strip = point.filter if self.stored else point.input, (done + (height - 1)) // height
-            fetched = upcoming + (turn * per_point + strip * (steps * per_step))
-            start, panel, fetched = start.pinned(), panel.pinned(), fetched.pinned()
-            for k in loop(0, depth, unroll):
-                sums.add_products([start + k + r * self.row for r in range(rows)], range(unroll), panel + k * width)
-                (fetched + k * per_step).prefetch(unroll * per_step)
-                (start + k * rows + self.input_stride).prefetch(unroll * rows)
-            if isinstance(sums, int16.PairSums):
-                sums.to_floats([start + (r * self.row + steps) for r in range(rows)], panel + steps * width)
+    def _multiply(self, itinerary: Itinerary, rows: int, factors: _Factors, products: Ptr, adding: Bool) -> None:
+        """One chunk of channels, for one strip of tiles."""
+        stop, width, zeros = (
+            itinerary.stop,
+            self.blocks.width,
+            [Vec.of(0, self.output.layout.lanes)] * self.tile.vectors,
+        )
+        totals = (products + stop.totals).pinned()
+        if self.int16:  # each point has its own scale, so they can meet only in memory
+            start, panel = self._add_products(pairs := int16.PairSums(rows, zeros), rows, itinerary, factors)
+            pairs.to_floats([start + (r * self.row + self.steps) for r in range(rows)], panel + self.steps * width)
+            pairs.store(totals, width, adding | (stop.earlier > 0))
+            return
+        sums = Sums(rows, zeros)
+        with when(adding):
+            sums.load(totals, width)
+        for _ in until(lambda: itinerary.stop.earlier < 1) if self.sums < self.points else range(1):
+            self._add_products(sums, rows, itinerary, factors)
+        sums.store(totals, width)
 
-        zeros = [Vec.of(0, lanes)] * self.tile.vectors
-        for i, j, first, rows, done in self._strips_of_all() if self.groups == 1 else self._strips_of_group(call):
-            totals = products + ((i * self.columns.sums + j) * self.product_stride + first * width)
-            scouting(i, j, first, rows)
-            if self.int16:  # each point has its own scale, so they can meet only in memory
-                earliest = self.rows.products_before(i) * self.columns.products + self.columns.products_before(j)
-                for point in self._points_of(i, j):
-                    add_products(sums := int16.PairSums(rows, zeros), rows, point, first, done)
-                    sums.store(totals, width, adding=(chunk > 0) | (point.input > earliest))
-                continue
-            floats = Sums(rows, zeros)
-            for point in self._points_of(i, j):
-                add_products(floats, rows, point, first, done)
-            floats.store(totals, width, adding=chunk > 0)
-
-    def _strips_of_all(self) -> Iterator[_Strip]:
-        """A loop over the sums, and over even strips of the tiles that have each."""
-        for sum_rows, runs in self.tiling.runs:
-            for i in loop(sum_rows.start, sum_rows.stop):
-                for sum_columns, tiles in runs:
-                    for j in loop(sum_columns.start, sum_columns.stop):
-                        for done, rows in pieces(len(tiles), self.tile.rows):
-                            yield _Strip(i, j, done + tiles.start, rows, done)
-
-    def _strips_of_group(self, call: Call) -> Iterator[_Strip]:
-        """Groups share their code, so their strips lie in fixed places, and may take some tiles for nothing."""
-        height = self.tile.rows
-        whole = (call.last - call.first) // height * height
-        for i, j in loops(self.rows.sums, self.columns.sums):
-            start, stop = ((end.minimum(call.last) - call.first).maximum(0) for end in self.tiling.having(i, j))
-            start = start // height * height
-            for first in loop(start, stop.minimum(whole), height):
-                yield _Strip(i, j, first, height, first - start)
-            for first in loop(whole, stop, height) if self.tiles % height else ():
-                yield _Strip(i, j, first, self.tiles % height, first - start)
-
-    def _points_of(self, i: Int, j: Int) -> Iterator[_Point]:
-        """A loop over those that add up to one sum."""
-        rows, columns = self.rows, self.columns
-        for row, filter_row in rows.products_in(i):
-            for column, filter_column in columns.products_in(j):
-                yield _Point(row * columns.products + column, filter_row * columns.filters + filter_column)
+    def _add_products(self, sums: Sums, rows: int, itinerary: Itinerary, factors: _Factors) -> tuple[Ptr, Ptr]:
+        """Those of one stop. Gives where its inputs and its filters start."""
+        stop, unroll = itinerary.stop, math.gcd(self.steps, self.source.channels, 4)
+        start, panel = (factors.inputs + stop.inputs).pinned(), (factors.filters + stop.panel).pinned()
+        inputs, weights = (factors.inputs + stop.inputs_ahead).pinned(), (factors.weights + stop.weights_ahead).pinned()
+        for k in loop(0, factors.depth, unroll):
+            strip = [start + k + r * self.row for r in range(rows)]
+            sums.add_products(strip, range(unroll), panel + k * self.blocks.width)
+            # What is needed next arrives meanwhile, a little in each turn.
+            (weights + k * self.per_step).prefetch(unroll * self.per_step)
+            (inputs + k * rows).prefetch(unroll * rows)
+        itinerary.move_on()
+        return start, panel
 
     def _transform_output(self, slot: Ptr, half: Ptr, biases: Ptr, writer: Writer, tile: Int, block: Int) -> None:
         tiling, pooling, layout, rows, columns = self.tiling, self.pooling, self.tiling.result, self.rows, self.columns

@@ -132,6 +132,22 @@ class WinogradLayout(Kernel):
         return taps * self.row * self.blocks.width
 
     @property
+    def steps(self) -> int:
+        """Of a product over one chunk."""
+        return self.chunk // 2 if self.int16 else self.chunk
+
+    @functools.cached_property
+    def per_point(self) -> int:
+        """Floats of the weights that come next, to be fetched during one point's products."""
+        return self.packed_chunk // (self.filter_points if self.stored else self.points)
+
+    @functools.cached_property
+    def per_step(self) -> int:
+        """And during each step, if the point has the fewest strips."""
+        fewest = min(self.group, *(len(tiles) for *_, tiles in self.tiling.runs))
+        return ceil_div(self.per_point, ceil_div(fewest, self.tile.rows) * self.steps)
+
+    @property
     def scratch_offsets(self) -> list[int]:
         """Of a half-transformed tile, the tiles' corners, products, filters (or an unrounded tile), inputs, the end."""
         fresh_filters = 0 if self.stored else self.filter_points * self.filter_stride
