@@ -13,6 +13,7 @@ from dusknet.engines.native.gradient_planner import GradientPlanner
 from dusknet.engines.native.kernels.base import Layout
 from dusknet.engines.native.kernels.direct import Direct
 from dusknet.engines.native.kernels.pointwise import Move
+from dusknet.engines.native.kernels.suppression import Suppression
 from dusknet.engines.native.kernels.toom_cook import Scheme, most_outputs, transform
 from dusknet.engines.native.kernels.warp import Warp
 from dusknet.engines.native.planner import Planner
@@ -214,8 +215,9 @@ def test_kernels_call_nothing(name):
     x = Tensor(ops.Input("input"), shape=(BATCH, 64, 30, 30))
     y = convolve(x, 64, Window(3, 1, 1, 1))
     graph = [ACTIVATIONS["gelu"](y).floor() ** 0.3, x.pad((3, 4), (1, 1), (2, 2))]
-    for step in Planner(FOREIGN[name], threads=2).plan(for_inference(graph, {}))[0].steps:
-        assert not re.search(r"^\s+(callq?|blr?)\s", foreign_assembly(step.kernel, name), re.MULTILINE)
+    steps = Planner(FOREIGN[name], threads=2).plan(for_inference(graph, {}))[0].steps
+    for kernel in (Suppression(0.6), *(step.kernel for step in steps)):
+        assert not re.search(r"^\s+(callq?|blr?)\s", foreign_assembly(kernel, name), re.MULTILINE)
 
 
 @pytest.mark.parametrize("name", FOREIGN)

@@ -9,10 +9,13 @@ from PIL import ExifTags, Image, ImageOps
 
 import dusknet
 from dusknet import DusknetError
+from dusknet.engines.native import compiler, program
 from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.resizer import Resizer
+from dusknet.engines.native.suppressor import suppress
+from dusknet.engines.native.target import host
 from dusknet.vision import drawing
-from dusknet.vision.boxes import overlap, suppress
+from dusknet.vision.boxes import overlap
 from dusknet.vision.fit import FILL, Fit
 from dusknet.vision.pictures import FORMATS, picture_size, read_picture
 
@@ -177,10 +180,14 @@ def test_a_letterboxed_picture_gives_the_boxes_of_its_canvas(tmp_path):
     assert_close((best[:2] + best[2:]) / 2, 4 * (rows[anchor, :2, row, column] + (column, row)) - (0, 14))
 
 
-@pytest.mark.parametrize("exponent", [None, 0.6])
-@pytest.mark.parametrize("classes", [1, 7])
-def test_nms_on_crowds_is_the_plain_greedy_one(exponent, classes):
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize("exponent", [None, 0.6, 1])
+@pytest.mark.parametrize("classes", [1, 7, 200])
+def test_nms_on_crowds_is_the_plain_greedy_one(exponent, classes, lanes, monkeypatch):
+    monkeypatch.setattr(compiler, "host", lambda: host()._replace(lanes=lanes))
+    monkeypatch.setattr(program, "_function_of", compiler.function_of)
     boxes, scores = noise(700, 4) * np.float32([1, 1, 0.4, 0.4]), noise(700, seed=1)
+    boxes[:9], boxes[9:20, 2:] = boxes[0], 0
     class_id, measure, kept = (noise(700, seed=2) * classes).astype(int), overlap(boxes, boxes, exponent), []
     for index in np.argsort(-scores):
         if not any(measure[better, index] > 0.3 and class_id[better] == class_id[index] for better in kept):

@@ -6,13 +6,13 @@ import pytest
 import torch
 
 import dusknet
+from dusknet.engines.native.suppressor import suppress
 from dusknet.export import export
 from dusknet.formats.weights import read_weights
 from dusknet.layers.decoder import Decoder
 from dusknet.layers.detection import Detection
 from dusknet.layers.parameters import unpack
 from dusknet.nn import Network
-from dusknet.vision.boxes import suppress
 from dusknet.vision.fit import Fit
 
 from support import CASES, Case, architecture, assert_close, meaning, needs_gpu

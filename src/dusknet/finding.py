@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dusknet.engines.native.suppressor import suppress
 from dusknet.graph.ops import Array
 from dusknet.layers.base import Builder
 from dusknet.layers.decoder import Decoder, Rows
 from dusknet.layers.head import Head
-from dusknet.vision.boxes import suppress
 from dusknet.vision.fit import Fit, Size
 from dusknet.vision.pictures import Pixels
 from dusknet.vision.tiles import merge, tiles

@@ -11,9 +11,9 @@ import numpy as np
 
 from dusknet.compat.blobs import blobFromImage, blobFromImages
 from dusknet.compat.dnn_net import Net
+from dusknet.engines.native.suppressor import suppress
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
-from dusknet.vision.boxes import suppress
 
 __all__ = [
     "DetectionModel",
@@ -82,6 +82,7 @@ def NMSBoxesBatched(
     order = np.argsort(-scores, kind="stable")
     chosen = order[scores[order] > np.float32(score_threshold)][: top_k or None]
     centred = np.hstack([boxes[chosen, :2] + boxes[chosen, 2:] / 2, boxes[chosen, 2:]])
+    centred[:, :2] -= centred[:1, :2]  # far from the origin, as on a map, float32 would be too coarse
     centred[centred[:, 2:].prod(1) <= 0] = (-1e6, -1e6, 1, 1)  # to OpenCV, all empty boxes are the same one
     kept = chosen[suppress(centred, scores[chosen], np.ravel(class_ids)[chosen], nms_threshold)]
     return kept.astype(np.int32) if len(kept) else ()

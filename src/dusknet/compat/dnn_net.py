@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dusknet.compat.devices import gpu_or_cpu
+from dusknet.engines.native.suppressor import zero_suppressed
 from dusknet.errors import DusknetError, suggestion
 from dusknet.formats.weights import read_weights
 from dusknet.graph.ops import Array
@@ -18,7 +19,6 @@ from dusknet.layers.parameters import unpack
 from dusknet.loading import class_names
 from dusknet.model import Model, Settings
 from dusknet.recent import Recent
-from dusknet.vision.boxes import zero_suppressed
 
 _STEMS = {
     "convolutional": "conv",

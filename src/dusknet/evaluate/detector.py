@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dusknet.data.datasets import Boxed
+from dusknet.engines.native.suppressor import suppress
 from dusknet.formats.labels import Labels
 from dusknet.graph.ops import Array
 from dusknet.model import Model
-from dusknet.vision.boxes import overlap, suppress
+from dusknet.vision.boxes import overlap
 from dusknet.vision.detections import Detections
 
 LOWEST_SCORE, NMS = 0.005, 0.45

@@ -13,12 +13,13 @@ from dusknet.cli.terminal import printable
 from dusknet.compat.command import lines
 from dusknet.compat.command.arguments import Arguments
 from dusknet.data.datasets import DataFile
+from dusknet.engines.native.suppressor import suppress
 from dusknet.errors import DusknetError
 from dusknet.evaluate.classifier import ClassifierScores
 from dusknet.evaluate.detector import RESULTS_LOWEST_SCORE, RESULTS_NMS, score_detector
 from dusknet.formats.files import locate, replacing
 from dusknet.model import Model
-from dusknet.vision.boxes import overlap, suppress
+from dusknet.vision.boxes import overlap
 from dusknet.vision.detections import Detections
 
 _COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]

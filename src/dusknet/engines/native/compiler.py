@@ -100,5 +100,5 @@ def _initialise() -> None:
 @functools.cache
 def _source_digest() -> str:
     here = Path(__file__).parent
-    sources = sorted([*here.rglob("*.py"), here.parent.parent / "graph" / "ops.py"])
+    sources = sorted([*here.rglob("*.py"), here.parents[1] / "graph/ops.py", here.parents[1] / "vision/boxes.py"])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

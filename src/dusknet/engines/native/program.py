@@ -19,6 +19,7 @@ from dusknet.graph.ops import Array
 
 _MOST_EXTRA_ARENAS = 2**26
 """Floats."""
+_function_of = functools.lru_cache(function_of)
 
 
 class Program:
@@ -111,4 +112,4 @@ def run_now(kernel: Kernel, part: Part, *operands: Array) -> None:
     arrays = (allocate(kernel.scratch), *operands)  # each is a region
     regions = np.array([array.ctypes.data for array in arrays], np.int64)
     record = np.array([*part, *(word for region in range(1, len(arrays)) for word in (region, 0))], np.int64)
-    function_of(kernel)(record.ctypes.data, regions.ctypes.data)
+    _function_of(kernel)(record.ctypes.data, regions.ctypes.data)

@@ -55,7 +55,7 @@ def log2(x: Vec) -> Vec:
 
 def power(x: Vec, exponent: float) -> Vec:
     quarters = abs(exponent) * 4
-    if not quarters.is_integer():
+    if quarters % 1:
         positive = exp2(log2(x) * exponent)
         at_zero = 0 if exponent > 0 else math.inf
         return select(x > 0, positive, x.call("sqrt") + at_zero)  # NaN for a negative base
