@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import hashlib
 import os
 import threading
@@ -66,6 +67,7 @@ def assembly(generator: Generator, target: Target) -> str:
 def _optimised(generator: Generator, target: Target) -> Any:
     machine = _machine(target)
     module = llvm.parse_assembly(write_function(symbol(generator, target), target, generator.generate))
+    gc.collect(1)  # the IR's objects refer to one another, and would pile up from kernel to kernel
     module.data_layout = str(machine.target_data)
     # The kernels are vectorised and unrolled as written, so tidying is all that they need.
     passes = llvm.create_new_module_pass_manager()
