@@ -17,6 +17,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import ExifTags, Image
 
 import dusknet
 from dusknet.compat import darknet, dnn
@@ -74,8 +75,18 @@ json.dump([[list(map(int, box)) for box in boxes] for _, _, boxes in found], sys
 """
 
 
-def files(cfg, weights):
-    model, paths = dusknet.load(cfg, weights), sorted(PICTURES.glob("*.jpg"))
+def phone_photos(folder, count=24):
+    """Enlarged to 12 megapixels. Every other one is stored on its side, as phones do."""
+    paths = [folder / f"photo-{index}.jpg" for index in range(count)]
+    for index, (source, path) in enumerate(zip(sorted(PICTURES.glob("*.jpg")), paths, strict=False)):
+        picture, tags = Image.open(source).rotate(90 * (index % 2), expand=True), Image.Exif()
+        tags[ExifTags.Base.Orientation] = 6 if index % 2 else 1
+        picture.resize((4032, 3024)).save(path, quality=95, exif=tags)
+    return paths
+
+
+def files(cfg, weights, paths):
+    model = dusknet.load(cfg, weights)
     theirs = detection_model(cv2.dnn, cfg, weights, model.size)
     runs = {
         "OpenCV 4's `imread` and `DetectionModel`": lambda: [
@@ -135,7 +146,8 @@ def main(weights, video=SHARED / "data/video/car-detection.mp4"):
     with tempfile.TemporaryDirectory() as name:
         tables = {
             "A picture": adapters(cfg, weights, Path(name)),
-            "A JPEG file": files(cfg, weights),
+            "A JPEG file": files(cfg, weights, sorted(PICTURES.glob("*.jpg"))),
+            "A 12-megapixel JPEG file": files(cfg, weights, phone_photos(Path(name))),
             "A JPEG file, as a whole process": processes(cfg, weights, Path(name)),
             "A frame": videos(cfg, weights, Path(video), Path(name)),
         }

@@ -114,16 +114,17 @@ def test_networks_of_one_three_and_four_channels(tmp_path, mode):
     assert_close(model.probabilities(encoded(image)), expected)
 
 
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_pictures_are_turned_upright(orientation):
+def test_pictures_are_turned_upright(orientation, kind):
     upright, tags = photo(), Image.Exif()
     tags[0x0112] = orientation
     mirrored = upright[:, ::-1] if orientation in (2, 4, 5, 7) else upright
     stored = np.rot90(mirrored, {1: 0, 2: 0, 3: 2, 4: 2, 5: 1, 6: 1, 7: 3, 8: 3}[orientation])
-    data = encoded(Image.fromarray(stored), exif=tags)
+    data = encoded(Image.fromarray(stored), kind, exif=tags)
     assert (read_picture(data) == upright).all()
     assert (read_picture(Image.open(io.BytesIO(data))) == upright).all()
-    assert (read_picture(data, exif=False) == stored).all()
+    assert kind == "TIFF" or (read_picture(data, exif=False) == stored).all()
 
 
 @pytest.mark.parametrize("orientation", range(10))

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
 from dusknet.errors import DusknetError
 
@@ -45,21 +45,24 @@ def view_picture(picture: Picture, *, alpha: bool = False, bgr: bool = False, ex
         raise DusknetError(f"a picture is a path, bytes, a PIL image or an array, not {type(picture).__name__}")
     if isinstance(picture, Image.Image):
         with _reading("the picture"):
-            return _pixels(ImageOps.exif_transpose(picture) if exif else picture, alpha)
+            return _upright(_pixels(picture, alpha), _orientation(picture) if exif else 1)
     with _opened(picture) as image:
-        if isinstance(image, JpegImagePlugin.JpegImageFile) and image.mode == "RGB" and not alpha:
-            return _upright(_decoded_in_place(image), image.getexif().get(ExifTags.Base.Orientation) if exif else 1)
-        if exif:
-            ImageOps.exif_transpose(image, in_place=True)
-        return _pixels(image, alpha)
+        in_place = isinstance(image, JpegImagePlugin.JpegImageFile) and image.mode == "RGB" and not alpha
+        pixels = _decoded_in_place(image) if in_place else _pixels(image, alpha)
+        return _upright(pixels, _orientation(image) if exif else 1)
 
 
-def _decoded_in_place(image: JpegImagePlugin.JpegImageFile) -> Pixels:
+def _decoded_in_place(image: Image.Image) -> Pixels:
     """Pillow is lent an array to decode into, since it would give up memory of its own only as a copy."""
     room = np.zeros((image.height, image.width, 4), np.uint8)
     image.im = lent = Image.frombuffer("RGBX", image.size, room, "raw", "RGBX", 0, 1).im
     image.load()
     return room[..., :3] if image.im is lent else np.asarray(image)
+
+
+def _orientation(image: Image.Image) -> object:
+    """Pillow turns a TIFF while it decodes it, and drops the tag."""
+    return image.getexif().get(ExifTags.Base.Orientation)
 
 
 def _upright(pixels: Pixels, orientation: object) -> Pixels:
@@ -83,14 +86,14 @@ def picture_size(path: Path, exif: bool = True) -> tuple[int, int]:
     """Width and height, from the file's header."""
     with _opened(path) as image:
         upright = image.format == "TIFF"  # Pillow turns these by itself
-        turned = exif and not upright and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        turned = exif and not upright and _orientation(image) in (5, 6, 7, 8)
         return (image.height, image.width) if turned else image.size
 
 
 def decode_and_tell_if_turned(path: Path) -> bool:
     """Whether the file has an EXIF turn or flip. It raises as `read_picture` would, at a fraction of the cost."""
     with _opened(path) as image:
-        turned = image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+        turned = _orientation(image) in range(2, 9)
         image.draft(None, (1, 1))
         _pixels(image, alpha=False)
         return turned
