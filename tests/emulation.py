@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 
-from dusknet.engines.native import compiler
+from dusknet.engines.native import cache, compiler
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH
 from dusknet.engines.native.runtime import WORDS_PER_LINE, Job, Lead
 from dusknet.engines.native.schedule import Schedule
@@ -20,7 +20,7 @@ _KERNEL_MARK = 1 << 60
 def emulate(plan, inputs, output_shapes, folder):
     schedule = Schedule(plan.steps, NEON, threads=2)
     generators = [*dict.fromkeys(schedule.kernels), Lead()]
-    symbols = [compiler.symbol(generator, NEON) for generator in generators]
+    symbols = [cache.name_for(generator, NEON) for generator in generators]
     for generator, symbol in zip(generators, symbols, strict=True):
         (folder / f"{symbol}.o").write_bytes(compiler.object_code(generator, NEON))
     table = schedule.table(lambda kernel: _KERNEL_MARK + generators.index(kernel))

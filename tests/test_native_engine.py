@@ -17,7 +17,7 @@ import pytest
 from PIL import Image
 
 import dusknet
-from dusknet.engines.native import compiler, target, threads
+from dusknet.engines.native import cache, target, threads
 from dusknet.engines.native.kernels.pointwise import Pointwise
 from dusknet.engines.native.plan import NumpyStep
 from dusknet.engines.native.runtime import Job, Lead
@@ -229,11 +229,11 @@ def test_buffers_are_reused(tmp_path):
 def test_the_cache_key_covers_the_machine_and_the_generator(monkeypatch):
     host = target.host()
     variants = [host, host._replace(cpu="other"), host._replace(features="+other"), host._replace(triple="other")]
-    keys = {compiler.symbol(Lead(), variant) for variant in variants}
-    monkeypatch.setattr(compiler.llvmlite, "__version__", "0")
-    keys.add(compiler.symbol(Lead(), host))
-    monkeypatch.setattr(compiler, "_source_digest", lambda: "edited")
-    assert len(keys | {compiler.symbol(Lead(), host)}) == 6
+    keys = {cache.name_for(Lead(), variant) for variant in variants}
+    monkeypatch.setattr(cache.llvmlite, "__version__", "0")
+    keys.add(cache.name_for(Lead(), host))
+    monkeypatch.setattr(cache, "_source_digest", lambda: "edited")
+    assert len(keys | {cache.name_for(Lead(), host)}) == 6
 
 
 def test_no_state_of_the_cache_changes_a_result(tmp_path, monkeypatch):

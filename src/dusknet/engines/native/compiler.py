@@ -3,14 +3,11 @@
 import ctypes
 import functools
 import gc
-import hashlib
 import os
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Protocol
 
-import llvmlite
 import llvmlite.binding as llvm
 
 from dusknet.engines.native import cache
@@ -32,13 +29,10 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM in the midd
 
 def address_of(generator: Generator, target: Target) -> int:
     """Loaded code stays for the life of the process, and every model shares it."""
-    name = symbol(generator, target)
+    name = cache.name_for(generator, target)
     with _lock:
         if name not in _addresses:
-            machine_code = cache.read(name)
-            if machine_code is None:
-                machine_code = object_code(generator, target)
-                cache.write(name, machine_code)
+            machine_code = cache.kept(name, lambda: object_code(generator, target))
             linker = _linker()
             linker.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
             linker.finalize_object()
@@ -51,11 +45,6 @@ def function_of(generator: Generator) -> Callable[[Any, Any], int]:
     return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(address_of(generator, host()))
 
 
-def symbol(generator: Generator, target: Target) -> str:
-    key = repr((_source_digest(), llvmlite.__version__, target, generator))
-    return f"{type(generator).__name__}_{hashlib.sha256(key.encode()).hexdigest()[:32]}"
-
-
 def object_code(generator: Generator, target: Target) -> bytes:
     return bytes(_machine(target).emit_object(_optimised(generator, target)))
 
@@ -66,7 +55,7 @@ def assembly(generator: Generator, target: Target) -> str:
 
 def _optimised(generator: Generator, target: Target) -> Any:
     machine = _machine(target)
-    module = llvm.parse_assembly(write_function(symbol(generator, target), target, generator.generate))
+    module = llvm.parse_assembly(write_function(cache.name_for(generator, target), target, generator.generate))
     gc.collect(1)  # the IR's objects refer to one another, and would pile up from kernel to kernel
     module.data_layout = str(machine.target_data)
     # The kernels are vectorised and unrolled as written, so tidying is all that they need.
@@ -97,10 +86,3 @@ def _initialise() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     llvm.initialize_native_asmparser()
-
-
-@functools.cache
-def _source_digest() -> str:
-    here = Path(__file__).parent
-    sources = sorted([*here.rglob("*.py"), here.parents[1] / "graph/ops.py", here.parents[1] / "vision/boxes.py"])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -2,8 +2,10 @@
 
 import functools
 import itertools
+import pickle
 from collections.abc import Iterator, Sequence
 
+from dusknet.engines.native import cache
 from dusknet.engines.native.kernels.base import Layout, Output, ceil_div, round_up
 from dusknet.engines.native.kernels.direct import Direct, PairDirect
 from dusknet.engines.native.kernels.int16 import rounding_cycles
@@ -39,8 +41,14 @@ def choose(
     conv: Conv, source: Layout, result: Layout, target: Target, threads: int, learning: bool = False
 ) -> Direct | Winograd:
     """While `learning`, the weights change from run to run."""
-    kernels = candidates(conv, source, result, target, threads)
-    return min(kernels, key=lambda kernel: cycles(kernel, target, threads) + learning * _storing_cycles(kernel))
+
+    def search() -> bytes:
+        kernels = candidates(conv, source, result, target, threads)
+        return pickle.dumps(min(kernels, key=lambda k: cycles(k, target, threads) + learning * _storing_cycles(k)))
+
+    name = cache.name_for((conv, source, result, threads, learning), target)
+    best: Direct | Winograd = pickle.loads(cache.kept(name, search))
+    return best
 
 
 def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threads: int) -> Iterator[Direct | Winograd]:
