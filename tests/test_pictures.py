@@ -160,6 +160,14 @@ def test_bad_pictures_are_errors(model, picture, message):
         model.detect(picture)
 
 
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_that_is_cut_short_anywhere_is_an_error(progressive):
+    data = encoded(Image.fromarray(photo(17, 9)), "JPEG", progressive=progressive)
+    for length in range(len(data) - 2):
+        with pytest.raises(DusknetError):
+            read_picture(data[:length])
+
+
 def test_boxes_are_best_first_in_source_pixels_and_clipped(model):
     loose, clipped = (model.detect(photo(200, 90), clip=clip) for clip in (False, True))
     assert (np.diff(loose.confidence) <= 0).all()

@@ -47,9 +47,13 @@ def view_picture(picture: Picture, *, alpha: bool = False, bgr: bool = False, ex
         with _reading("the picture"):
             return _upright(_pixels(picture, alpha), _orientation(picture) if exif else 1)
     with _opened(picture) as image:
-        in_place = isinstance(image, JpegImagePlugin.JpegImageFile) and image.mode == "RGB" and not alpha
-        pixels = _decoded_in_place(image) if in_place else _pixels(image, alpha)
+        pixels = _decoded_in_place(image) if _is_colour_jpeg(image) and not alpha else _pixels(image, alpha)
         return _upright(pixels, _orientation(image) if exif else 1)
+
+
+def _is_colour_jpeg(image: Image.Image) -> bool:
+    """One that ends within its header has no tile, and would decode to black."""
+    return isinstance(image, JpegImagePlugin.JpegImageFile) and image.mode == "RGB" and bool(image.tile)
 
 
 def _decoded_in_place(image: Image.Image) -> Pixels:
