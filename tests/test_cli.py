@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from PIL import Image
 
 import dusknet
 from dusknet import cli, export
+from dusknet.cli import outputs
 from dusknet.layers.decoder import Decoder
 
 from support import Case, assert_close, photo, run_dusknet, write_detector, write_model
@@ -62,6 +64,27 @@ def test_json_is_darknets_and_a_bad_picture_spoils_only_itself(run):
     }
     assert not Path("predictions").exists()
     assert json.loads(run("detect a.png --weights net.weights --json -").out) == [first]
+
+
+def test_the_first_picture_that_cannot_be_saved_ends_the_run_and_spoils_no_other(run, monkeypatch):
+    def save(picture, path, real=outputs.save_picture):
+        if path.stem >= "3":
+            raise dusknet.DusknetError(f"{path.name}: the disk is full")
+        time.sleep(0.05)
+        real(picture, path)
+
+    monkeypatch.setattr(outputs, "save_picture", save)
+    Path("in").mkdir()
+    for seed in range(9):
+        Image.fromarray(photo(seed=seed)).save(f"in/{seed}.png")
+    (line,) = run("detect in --weights net.weights --threads 3", expect=1).err.splitlines()
+    assert "3.png: the disk is full" in line
+    assert sorted(path.name for path in Path("predictions").iterdir()) == ["0.png", "1.png", "2.png"]
+    model = dusknet.load("net.weights")
+    assert all(
+        np.array_equal(Image.open(f"predictions/{seed}.png"), model.detect(photo(seed=seed)).draw(photo(seed=seed)))
+        for seed in range(3)
+    )
 
 
 def test_outputs_overwrite_neither_inputs_nor_one_another_nor_other_files(run):

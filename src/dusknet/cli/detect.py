@@ -1,5 +1,6 @@
 """Find objects in pictures and videos."""
 
+import functools
 import re
 import sys
 import time
@@ -15,6 +16,9 @@ from dusknet.cli.problems import Problems
 from dusknet.cli.terminal import counted, say, with_progress
 
 if TYPE_CHECKING:
+    from PIL import Image
+
+    from dusknet.streaming import Frame
     from dusknet.vision.sources import Video
 
 
@@ -67,7 +71,7 @@ def run(arguments: Namespace) -> int:
     with terminating_gently(), ExitStack() as stack:
         append = stack.enter_context(json_array(json)) if json else None
         draws = arguments.out or not (json or arguments.show)
-        album = stack.enter_context(Album(folder, every_source)) if draws else None
+        album = stack.enter_context(Album(folder, every_source, model.threads)) if draws else None
         view = stack.enter_context(viewer(arguments.port)) if arguments.show else None
         for frame in with_progress(frames, _length(sources), "Detecting"):
             done += 1
@@ -77,11 +81,11 @@ def run(arguments: Namespace) -> int:
             if append:
                 number = frame.moment.number if frame.moment else shard + shards * (done + problems.unread - 1)
                 append(result_of(frame, 1 + number))
-            picture = frame.detections.draw(frame.image, font=arguments.font) if album or view else None
-            if album and picture:
-                album.add(frame, picture)
-            if view and picture:
-                view.show(picture)
+            draw = functools.cache(functools.partial(_annotated, frame, arguments.font))
+            if view:
+                view.show(draw())
+            if album:
+                album.add(frame, draw)
         if done + problems.unread > 1:
             unread = f"; {problems.unread} could not be read" if problems.unread else ""
             say(
@@ -92,6 +96,10 @@ def run(arguments: Namespace) -> int:
     if json and not report:
         say(f"Results: {json}")
     return problems.exit_code
+
+
+def _annotated(frame: "Frame", font: Path | None) -> "Image.Image":
+    return frame.detections.draw(frame.image, font=font)
 
 
 def _length(sources: Sequence["Path | Video"]) -> int | None:

@@ -5,7 +5,9 @@ import json
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,8 +18,12 @@ from dusknet.errors import DusknetError, naming
 from dusknet.formats.files import replacing
 from dusknet.streaming import Frame
 from dusknet.vision.sources import Moment, Video
+from dusknet.workers import Workers
 
 _SIGNATURE = "Annotated by dusknet"
+_SUFFIXES = (".jpg", ".jpeg", ".png")
+_MOST_THREADS = 4
+"""Each holds a picture three times over."""
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:
@@ -44,9 +50,12 @@ def video_file(path: Path) -> Iterator[Callable[[Image.Image, Moment], None]]:
 
 
 class Album(ExitStack):
-    """A folder of annotated pictures and videos, named after their sources."""
+    """A folder of annotated pictures and videos, named after their sources.
 
-    def __init__(self, folder: Path, inputs: Iterable[Path | Video]) -> None:
+    Drawing and saving a photo take longer than finding its boxes, so other threads do that. They finish on exit.
+    """
+
+    def __init__(self, folder: Path, inputs: Iterable[Path | Video], threads: int) -> None:
         super().__init__()
         self.folder = folder
         with naming(folder, "make a folder of"):
@@ -57,21 +66,29 @@ class Album(ExitStack):
         self._taken = {path.name.casefold() for path in resolved if path.parent == home}
         self._recording: tuple[Video, Callable[[Image.Image, Moment], None]] | None = None
         self.paths: list[Path] = []
+        self._threads, self._saving = min(threads, _MOST_THREADS), deque[Future[None]]()
+        self._workers = Workers(self._threads, "dusknet-album")
+        self.callback(self._workers.stop)
+        self.callback(self._wait, 0)
+        self._video = self.enter_context(ExitStack())
 
-    def add(self, frame: Frame, picture: Image.Image) -> None:
+    def add(self, frame: Frame, draw: Callable[[], Image.Image]) -> None:
         source = frame.source if isinstance(frame.source, Path) else Path("live")
         if frame.moment is None:
-            save_picture(
-                picture,
-                self._claim(
-                    source.stem, source.suffix if source.suffix.lower() in (".jpg", ".jpeg", ".png") else ".jpg"
-                ),
-            )
+            self._wait(self._threads - 1)
+            path = self._claim(source.stem, source.suffix if source.suffix.lower() in _SUFFIXES else ".jpg")
+            self._saving.append(self._workers.submit(lambda path: save_picture(draw(), path), path))
             return
         if self._recording is None or self._recording[0] is not frame.moment.video:
-            self.close()
-            self._recording = frame.moment.video, self.enter_context(video_file(self._claim(source.stem, ".mp4")))
-        self._recording[1](picture, frame.moment)
+            self._video.close()
+            write = self._video.enter_context(video_file(self._claim(source.stem, ".mp4")))
+            self._recording = frame.moment.video, write
+        self._recording[1](draw(), frame.moment)
+
+    def _wait(self, most_unsaved: int) -> None:
+        while len(self._saving) > most_unsaved:
+            self._saving[0].result()  # a failure stays first, so that no later one is reported in its place
+            self._saving.popleft()
 
     def _claim(self, stem: str, suffix: str) -> Path:
         for name in itertools.chain([stem + suffix], (f"{stem}-{number}{suffix}" for number in itertools.count(2))):
@@ -84,7 +101,7 @@ class Album(ExitStack):
 
 
 def is_annotated(path: Path) -> bool:
-    if path.suffix.lower() in (".jpg", ".jpeg", ".png"):
+    if path.suffix.lower() in _SUFFIXES:
         return _SIGNATURE.encode() in _start_of(path)
     from dusknet.vision.video import comment_of
 
