@@ -72,18 +72,21 @@ class Chain:
             yield links[0].cycles / threads + rest, bands
             return
 
-        def work(rows: Band) -> float:
-            return sum(k.cycles * (bottom - top) / k.result.lines for k, (top, bottom) in zip(links, rows, strict=True))
+        def work(first: int, last: int) -> float:
+            pairs = zip(links, self._rows(first, last), strict=True)
+            return sum(link.cycles * max(0, bottom - top) / link.result.lines for link, (top, bottom) in pairs)
 
-        middle = self._rows(bands // 2, bands // 2 + 1)
-        yield bands * work(middle) / threads + rest, bands
-        if bands == threads:
+        share, cut = bands // threads, max(1, bands // 2 - 1)  # the very middle may lie between two samples
+        unbroken = work(threads // 2 * share, (threads // 2 + 1) * share) + rest
+        if share == 1:
+            yield unbroken, bands
             return
-        kept = sum(self._pitch[buffer] * (stop - start) for buffer, (start, stop) in self._kept(middle).items())
+        # Each cut within a thread's share costs the rows that lie on both sides: computed again, or else copied.
+        yield unbroken + (share - 1) * work(cut, cut), bands
+        rows = self._kept(self._rows(cut - 1, cut))
+        kept = sum(self._pitch[buffer] * (stop - start) for buffer, (start, stop) in rows.items())
         if 0 < kept <= self._target.cache // 2:
-            share = bands // threads
-            copying = (share - 1) * kept / _NEAR_FLOATS
-            yield work(self._rows(threads // 2 * share, (threads // 2 + 1) * share)) + copying + rest, threads
+            yield unbroken + (share - 1) * kept / _NEAR_FLOATS, threads
 
     @functools.cached_property
     def _pitch(self) -> dict[Buffer, int]:
