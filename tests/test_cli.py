@@ -15,7 +15,7 @@ from PIL import Image
 
 import dusknet
 from dusknet import cli, export
-from dusknet.cli import outputs
+from dusknet.cli import album
 from dusknet.layers.decoder import Decoder
 
 from support import Case, assert_close, photo, run_dusknet, write_detector, write_model
@@ -67,13 +67,13 @@ def test_json_is_darknets_and_a_bad_picture_spoils_only_itself(run):
 
 
 def test_the_first_picture_that_cannot_be_saved_ends_the_run_and_spoils_no_other(run, monkeypatch):
-    def save(picture, path, real=outputs.save_picture):
+    def save(picture, path, real=album.save_picture):
         if path.stem >= "3":
             raise dusknet.DusknetError(f"{path.name}: the disk is full")
         time.sleep(0.05)
         real(picture, path)
 
-    monkeypatch.setattr(outputs, "save_picture", save)
+    monkeypatch.setattr(album, "save_picture", save)
     Path("in").mkdir()
     for seed in range(9):
         Image.fromarray(photo(seed=seed)).save(f"in/{seed}.png")

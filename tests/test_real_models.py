@@ -26,9 +26,10 @@ def test_boxes_are_the_c_programs(name, device):
     expected = json.loads((COCO / "expected" / f"{name}.json").read_text())["boxes"]
     matched = wanted = found = 0
     model = real_model(name, device=device)
-    for source, _, detections, _ in model.stream(COCO / "images" / file for file in expected):
+    for frame in model.stream(COCO / "images" / file for file in expected):
+        detections = frame.detections
         got = np.column_stack([detections.class_id, detections.confidence, detections.relative])
-        rows = np.reshape(expected[source.name], (-1, 1, 6))
+        rows = np.reshape(expected[frame.source.name], (-1, 1, 6))
         matched += (np.abs(rows - got).max(2) <= 2e-3).any(1).sum()
         wanted, found = wanted + len(rows), found + len(got)
     print(f"{name}: {matched} of {wanted} boxes, and {found - matched} others")

@@ -51,7 +51,8 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def run(arguments: Namespace) -> int:
-    from dusknet.cli.outputs import Album, json_array, result_of, terminating_gently
+    from dusknet.cli.album import Album
+    from dusknet.cli.outputs import json_array, result_of, terminating_gently
     from dusknet.cli.viewer import viewer
     from dusknet.vision.detections import tally
 

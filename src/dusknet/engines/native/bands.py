@@ -54,9 +54,9 @@ class Chain:
         room = target.cache * 3 // 4
         largest = max(sum(access.floats for _, access in link.maps) for link in links)
         self._bands = round_up(ceil_div(largest, room), threads)
-        self._lines = min(link.result.lines for link in links)
-        """Bands are cut between these, or a map and its pooling would disagree about whose a row is."""
-        fits = self._bands <= self._lines and sum(link.weights for link in links) <= room
+        self._fewest_lines = min(link.result.lines for link in links)
+        """Bands are cut between those, so that a map and its pooling are cut in the same places."""
+        fits = self._bands <= self._fewest_lines and sum(link.weights for link in links) <= room
         self.cycles: float | None = None
         if fits or len(links) == 1:
             self.cycles, self._tasks = min(self._options())
@@ -95,9 +95,10 @@ class Chain:
     def _rows(self, first: int, last: int) -> Band:
         """A range of bands, taken as one."""
         needed: dict[Buffer, Rows] = {}
-        computed, (top, bottom) = [], (self._lines * band // self._bands for band in (first, last))
+        computed, fewest = [], self._fewest_lines
+        top, bottom = fewest * first // self._bands, fewest * last // self._bands
         for link in reversed(self._links):
-            rows = (link.result.lines * top // self._lines, link.result.lines * bottom // self._lines)
+            rows = (link.result.lines * top // fewest, link.result.lines * bottom // fewest)
             if link.written in needed:
                 rows = needed[link.written] if link.written in self._private else _hull(rows, needed[link.written])
             computed.append(rows)

@@ -3,17 +3,16 @@
     for i in loop(count):              # a loop in the generated code; `range` would unroll it
         (y + 8 * i).store((x + 8 * i).load(8) * 2 + 1)
 
-Memory is reached only through pointers that derive from the function's arguments.
+Loops and conditions are in `flow`. Memory is reached only from the function's arguments, its stack and its tables.
 """
 
 from __future__ import annotations
 
 import functools
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import Any, Generic, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from llvmlite import ir
 
@@ -255,7 +254,7 @@ class Vec(Value):
 
         On Zen 3 a store gets no turn while both multipliers are busy, until the core stalls. A shift by 0 gives it one.
         """
-        if target().cpu != "znver3" or self.lanes > 8:
+        if (target().cpu, target().lanes) != ("znver3", 8):
             return self
         return Vec(_assembly("vpsrld $$0, $0, $0", "=x,0", self.value))
 
@@ -375,15 +374,6 @@ class Words(Value):
         code().call(function, [first.value, second.value])
 
 
-def _reserve(kind: Any, count: int | None = None) -> Any:
-    here = code().block
-    code().position_at_start(code().function.entry_basic_block)
-    slot = code().alloca(kind, count)
-    code().position_at_end(here)
-    slot.type = POINTER
-    return slot
-
-
 def table_of(numbers: Sequence[int]) -> Ptr:
     """Constant int32s, in the places of floats."""
     data, module = bytearray(array("i", numbers)), code().module
@@ -391,92 +381,3 @@ def table_of(numbers: Sequence[int]) -> Ptr:
     table.initializer, table.global_constant, table.linkage = table.value_type(data), True, "private"
     table.align, table.type = 4 * LINE, POINTER
     return Ptr(table).pinned()
-
-
-def stack(floats: int) -> Ptr:
-    """A few floats. Windows would answer a frame of over a page with a call into its runtime."""
-    return Ptr(_reserve(F32, floats))
-
-
-class Var(Generic[V]):
-    """A value that changes in a loop. It lives in a register."""
-
-    def __init__(self, initial: V) -> None:
-        self._initial = initial
-        self._slot = _reserve(initial.value.type)
-        self.value = initial
-
-    @property
-    def value(self) -> V:
-        return type(self._initial)(code().load(self._slot, typ=self._initial.value.type))
-
-    @value.setter
-    def value(self, new: V) -> None:
-        code().store(new.value, self._slot)
-
-
-@contextmanager
-def when(condition: Bool) -> Iterator[None]:
-    with code().if_then(condition.value):
-        yield
-
-
-@contextmanager
-def while_(condition: Callable[[], Bool]) -> Iterator[None]:
-    test, body, after = (code().append_basic_block() for _ in range(3))
-    code().branch(test)
-    code().position_at_end(test)
-    code().cbranch(condition().value, body, after)
-    code().position_at_end(body)
-    yield
-    code().branch(test)
-    code().position_at_end(after)
-
-
-def until(condition: Callable[[], Bool]) -> Iterator[None]:
-    """A loop that runs at least once."""
-    body, after = code().append_basic_block(), code().append_basic_block()
-    code().branch(body)
-    code().position_at_end(body)
-    yield
-    code().cbranch(condition().value, after, body)
-    code().position_at_end(after)
-
-
-def loop(first: Index, second: Index | None = None, step: int = 1) -> Iterator[Int]:
-    """Like `range`, but the body is generated once and repeats when the kernel runs."""
-    start, stop = (0, first) if second is None else (first, second)
-    if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
-        yield from map(known, range(start, stop, step))
-        return
-    counter = Var(Int(integer(start)))
-    body, after = code().append_basic_block(), code().append_basic_block()
-    code().cbranch((counter.value < stop).value, body, after)
-    code().position_at_end(body)
-    index = counter.value
-    yield index
-    counter.value = following = index + step
-    code().cbranch((following < stop).value, body, after)
-    code().position_at_end(after)
-
-
-def pieces(count: int, size: int) -> Iterator[tuple[Int, int]]:
-    """Loops over as few pieces of at most `size` as cover `count`, and gives each one's start and length.
-
-    The lengths differ by one at most, so the body is generated at most twice.
-    """
-    number = -(-count // size)
-    short, longer = divmod(count, number)
-    for first, repeats, length in ((0, longer, short + 1), (longer * (short + 1), number - longer, short)):
-        for offset in loop(first, first + repeats * length, length):
-            yield offset, length
-
-
-def loops(*counts: int) -> Iterator[tuple[Int, ...]]:
-    """One within another."""
-    if not counts:
-        yield ()
-        return
-    for index in loop(counts[0]):
-        for others in loops(*counts[1:]):
-            yield index, *others

@@ -11,24 +11,8 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import NamedTuple
 
-from dusknet.engines.native.dsl import (
-    I32,
-    I64,
-    VOID,
-    Bool,
-    Int,
-    Var,
-    Words,
-    code,
-    intrinsic,
-    known,
-    loop,
-    select,
-    stack,
-    target,
-    when,
-    while_,
-)
+from dusknet.engines.native.dsl import I32, I64, VOID, Bool, Int, Words, code, intrinsic, known, select, target
+from dusknet.engines.native.flow import Var, loop, stack, when, while_
 
 DONE, STALLED = 0, 1
 WORDS_PER_LINE = 16

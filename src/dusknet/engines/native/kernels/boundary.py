@@ -6,7 +6,8 @@ Both ways go through blocks of four pixels by four channels, and raise a flag at
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, loop, when
+from dusknet.engines.native.dsl import Int, Ptr, Vec
+from dusknet.engines.native.flow import Var, loop, when
 from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, Part, divide, grid, task_count
 from dusknet.engines.native.target import LINE
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Int, Position, Ptr, Vec, at_most, loop
+from dusknet.engines.native.dsl import Int, Position, Ptr, Vec, at_most
+from dusknet.engines.native.flow import loop
 from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import (
     Access,
@@ -133,7 +134,7 @@ class Direct(Kernel):
                     writer.claim(pixel + row, channel, blocks.width)
                 self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
                 for row, vector, total in sums:
-                    value = total.before_store() if len(self.output.formula) == 1 else total
+                    value = total if len(self.output.formula) > 1 else total.before_store()  # a formula makes room too
                     writer.write(value, pixel, channel + vector * lanes, row)
 
     def _strips(self, call: Call, writer: Writer) -> Iterator[Int]:

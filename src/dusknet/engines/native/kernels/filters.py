@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from dusknet.engines.native.dsl import Ptr, loop
+from dusknet.engines.native.dsl import Ptr
+from dusknet.engines.native.flow import loop
 from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import Call, Kernel, Part, divide, grid, task_count
 from dusknet.engines.native.kernels.tiling import odd_lines

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from dusknet.engines.native.dsl import I32, Ptr, Var, Vec, code, loop
+from dusknet.engines.native.dsl import I32, Ptr, Vec, code
+from dusknet.engines.native.flow import Var, loop
 from dusknet.engines.native.kernels.product import Sums
 from dusknet.engines.native.vector_math import ROUNDER, across_lanes
 

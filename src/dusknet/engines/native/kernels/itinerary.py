@@ -7,7 +7,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Generic, NamedTuple
 
-from dusknet.engines.native.dsl import Int, Position, Var, table_of, when, while_
+from dusknet.engines.native.dsl import Int, Position, table_of
+from dusknet.engines.native.flow import Var, when, while_
 from dusknet.engines.native.kernels.base import ceil_div, divide
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout
 

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dusknet.engines.native.dsl import Int, Ptr, Vec, gathered, loop, loops
+from dusknet.engines.native.dsl import Int, Ptr, Vec, gathered
+from dusknet.engines.native.flow import loop, loops
 from dusknet.engines.native.kernels.base import Call, Kernel, Part, divide, grid, task_count
 from dusknet.engines.native.kernels.product import Blocks
 from dusknet.graph.ops import Array, Shape

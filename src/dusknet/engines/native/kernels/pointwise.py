@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dusknet.engines.native.dsl import Index, Int, Ptr, Var, Vec, gathered, known, lanes_below, loop, select
+from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, gathered, known, lanes_below, select
+from dusknet.engines.native.flow import Var, loop
 from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, RowKernel
 from dusknet.engines.native.kernels.writer import Writer
 from dusknet.engines.native.target import LINE

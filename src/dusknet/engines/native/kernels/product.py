@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Bool, Position, Ptr, Var, Vec, at_most, when
+from dusknet.engines.native.dsl import Bool, Position, Ptr, Vec, at_most
+from dusknet.engines.native.flow import Var, when
 from dusknet.engines.native.kernels.base import Layout, ceil_div
 from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Array

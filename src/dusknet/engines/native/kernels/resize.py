@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dusknet.engines.native.dsl import Int, Ptr, Vec, loop, select, target
+from dusknet.engines.native.dsl import Int, Ptr, Vec, select, target
+from dusknet.engines.native.flow import loop
 from dusknet.engines.native.kernels.base import Call, Kernel, Part, divide, grid, task_count
 from dusknet.engines.native.kernels.pixel_words import bytes_at
 from dusknet.engines.native.vector_math import truncate

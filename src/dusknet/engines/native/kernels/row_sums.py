@@ -3,7 +3,8 @@
 import itertools
 from dataclasses import dataclass
 
-from dusknet.engines.native.dsl import Ptr, Var, Vec, loop, pieces, select, target
+from dusknet.engines.native.dsl import Ptr, Vec, select, target
+from dusknet.engines.native.flow import Var, loop, pieces
 from dusknet.engines.native.kernels.base import Call, Layout, Part, RowKernel, divide, task_count
 from dusknet.engines.native.kernels.writer import Writer
 from dusknet.graph.ops import Window

@@ -4,7 +4,8 @@ The output transform does little arithmetic for each line, so on its own it woul
 A tile has at least as many sums as pixels, so the product for one sum fetches one pixel of each tile.
 """
 
-from dusknet.engines.native.dsl import Int, Ptr, loop, when
+from dusknet.engines.native.dsl import Int, Ptr
+from dusknet.engines.native.flow import loop, when
 from dusknet.engines.native.kernels.base import Call
 from dusknet.engines.native.kernels.itinerary import Stop
 from dusknet.engines.native.kernels.winograd_layout import WinogradLayout

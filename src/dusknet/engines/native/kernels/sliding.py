@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Int, Ptr, Var, Vec, loop, target
+from dusknet.engines.native.dsl import Int, Ptr, Vec, target
+from dusknet.engines.native.flow import Var, loop
 from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, ceil_div
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks
@@ -48,9 +49,9 @@ class SlidingKernel(RowKernel):
         return self.rows.size * self.columns.size
 
     @property
-    def _is_deep(self) -> bool:
-        """Then each cell of a strip is a stream of its own, and they are more than the processor follows."""
-        return self.output.layout.padded > 4 * LINE
+    def _prefetches(self) -> bool:
+        """In a deep map each cell of a strip is a stream of its own. Short vectors would ask for a line too often."""
+        return self.output.layout.padded > 4 * LINE and self.output.layout.lanes >= LINE // 2
 
     def accesses(self) -> Sequence[Access | None]:
         return [Access(self.source, self.rows), *[None] * self.constants, *self.output.accesses()]
@@ -72,7 +73,7 @@ class SlidingKernel(RowKernel):
                 for x in loop(start, stop, length):
                     for channel in loop(call.first_channel, call.last_channel, layout.lanes):
                         for position, value in enumerate(self._slide(strip, own, constants, rows, x, channel)):
-                            if self._is_deep:
+                            if self._prefetches:
                                 writer.claim(line * layout.width + x + position, channel + 2 * LINE, 1)
                             writer.write(value, line * layout.width + x, channel, position)
                 start = stop
@@ -89,7 +90,7 @@ class SlidingKernel(RowKernel):
             line = (source + (first * stride + channel)).pinned()
             for column, uses in strip.uses.items():
                 value = (line + column * stride).load(self.output.layout.lanes)
-                if self._is_deep:
+                if self._prefetches:
                     (line + (column * stride + LINE)).prefetch(1)
                 for position, tap in uses:
                     sums[position] = self.absorb(sums[position], value, taps[tap])

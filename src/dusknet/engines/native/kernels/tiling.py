@@ -9,7 +9,8 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, known, loop, select, when
+from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, known, select
+from dusknet.engines.native.flow import loop, when
 from dusknet.engines.native.kernels.base import Layout, ceil_div
 from dusknet.engines.native.kernels.toom_cook import Scheme, transform
 from dusknet.engines.native.target import LINE

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from dusknet.engines.native.dsl import Int, Ptr, Vec, Words, as_floats, gathered, loop, select, stack, when
+from dusknet.engines.native.dsl import Int, Ptr, Vec, Words, as_floats, gathered, select
+from dusknet.engines.native.flow import loop, stack, when
 from dusknet.engines.native.kernels.pixel_words import bytes_at, offsets_of
 from dusknet.engines.native.vector_math import floor, truncate
 

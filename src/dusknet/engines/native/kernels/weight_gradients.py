@@ -7,7 +7,8 @@ a map of [share][tap][channel][filter].
 import itertools
 from dataclasses import dataclass
 
-from dusknet.engines.native.dsl import Bool, Int, Ptr, Vec, loop, pieces, when
+from dusknet.engines.native.dsl import Bool, Int, Ptr, Vec
+from dusknet.engines.native.flow import loop, pieces, when
 from dusknet.engines.native.kernels.base import Call, Kernel, Layout, Part, ceil_div, divide
 from dusknet.engines.native.kernels.product import Sums, Tile
 from dusknet.engines.native.kernels.tiling import TileReader, Tiling, odd_lines

@@ -7,7 +7,8 @@ import functools
 import math
 from typing import NamedTuple
 
-from dusknet.engines.native.dsl import Bool, Index, Int, Ptr, Vec, loop, until, when
+from dusknet.engines.native.dsl import Bool, Index, Int, Ptr, Vec
+from dusknet.engines.native.flow import loop, until, when
 from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import Call
 from dusknet.engines.native.kernels.itinerary import Itinerary
@@ -79,12 +80,8 @@ class Winograd(WinogradLayout):
 
     def _multiply(self, itinerary: Itinerary, rows: int, factors: _Factors, products: Ptr, adding: Bool) -> None:
         """One chunk of channels, for one strip of tiles."""
-        stop, width, zeros = (
-            itinerary.stop,
-            self.blocks.width,
-            [Vec.of(0, self.output.layout.lanes)] * self.tile.vectors,
-        )
-        totals = (products + stop.totals).pinned()
+        stop, width = itinerary.stop, self.blocks.width
+        totals, zeros = (products + stop.totals).pinned(), [Vec.of(0, self.output.layout.lanes)] * self.tile.vectors
         if self.int16:  # each point has its own scale, so they can meet only in memory
             start, panel = self._add_products(pairs := int16.PairSums(rows, zeros), rows, itinerary, factors)
             pairs.to_floats([start + (r * self.row + self.steps) for r in range(rows)], panel + self.steps * width)
@@ -93,7 +90,8 @@ class Winograd(WinogradLayout):
         sums = Sums(rows, zeros)
         with when(adding):
             sums.load(totals, width)
-        for _ in until(lambda: itinerary.stop.earlier < 1) if self.sums < self.points else range(1):
+        one_point_each = self.sums == self.points
+        for _ in range(1) if one_point_each else until(lambda: itinerary.stop.earlier < 1):
             self._add_products(sums, rows, itinerary, factors)
         sums.store(totals, width)
 

@@ -1,0 +1,107 @@
+"""The kernel language's variables, conditions and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic
+
+from dusknet.engines.native.dsl import F32, POINTER, Bool, Index, Int, Ptr, V, code, integer, known
+
+
+def _reserve(kind: Any, count: int | None = None) -> Any:
+    here = code().block
+    code().position_at_start(code().function.entry_basic_block)
+    slot = code().alloca(kind, count)
+    code().position_at_end(here)
+    slot.type = POINTER
+    return slot
+
+
+def stack(floats: int) -> Ptr:
+    """A few floats. Windows would answer a frame of over a page with a call into its runtime."""
+    return Ptr(_reserve(F32, floats))
+
+
+class Var(Generic[V]):
+    """A value that changes in a loop. It lives in a register."""
+
+    def __init__(self, initial: V) -> None:
+        self._initial = initial
+        self._slot = _reserve(initial.value.type)
+        self.value = initial
+
+    @property
+    def value(self) -> V:
+        return type(self._initial)(code().load(self._slot, typ=self._initial.value.type))
+
+    @value.setter
+    def value(self, new: V) -> None:
+        code().store(new.value, self._slot)
+
+
+@contextmanager
+def when(condition: Bool) -> Iterator[None]:
+    with code().if_then(condition.value):
+        yield
+
+
+@contextmanager
+def while_(condition: Callable[[], Bool]) -> Iterator[None]:
+    test, body, after = (code().append_basic_block() for _ in range(3))
+    code().branch(test)
+    code().position_at_end(test)
+    code().cbranch(condition().value, body, after)
+    code().position_at_end(body)
+    yield
+    code().branch(test)
+    code().position_at_end(after)
+
+
+def until(condition: Callable[[], Bool]) -> Iterator[None]:
+    """A loop that runs at least once."""
+    body, after = code().append_basic_block(), code().append_basic_block()
+    code().branch(body)
+    code().position_at_end(body)
+    yield
+    code().cbranch(condition().value, after, body)
+    code().position_at_end(after)
+
+
+def loop(first: Index, second: Index | None = None, step: int = 1) -> Iterator[Int]:
+    """Like `range`, but the body is generated once and repeats when the kernel runs."""
+    start, stop = (0, first) if second is None else (first, second)
+    if isinstance(start, int) and isinstance(stop, int) and stop - start <= step:
+        yield from map(known, range(start, stop, step))
+        return
+    counter = Var(Int(integer(start)))
+    body, after = code().append_basic_block(), code().append_basic_block()
+    code().cbranch((counter.value < stop).value, body, after)
+    code().position_at_end(body)
+    index = counter.value
+    yield index
+    counter.value = following = index + step
+    code().cbranch((following < stop).value, body, after)
+    code().position_at_end(after)
+
+
+def pieces(count: int, size: int) -> Iterator[tuple[Int, int]]:
+    """Loops over as few pieces of at most `size` as cover `count`, and gives each one's start and length.
+
+    The lengths differ by one at most, so the body is generated at most twice.
+    """
+    number = -(-count // size)
+    short, longer = divmod(count, number)
+    for first, repeats, length in ((0, longer, short + 1), (longer * (short + 1), number - longer, short)):
+        for offset in loop(first, first + repeats * length, length):
+            yield offset, length
+
+
+def loops(*counts: int) -> Iterator[tuple[Int, ...]]:
+    """One within another."""
+    if not counts:
+        yield ()
+        return
+    for index in loop(counts[0]):
+        for others in loops(*counts[1:]):
+            yield index, *others
