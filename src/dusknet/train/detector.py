@@ -153,7 +153,7 @@ class DetectorTask(PictureTask[Boxed]):
             return pixels
         boxes = truth[truth[:, 2] > 0, :4] * np.tile(pixels.shape[1::-1], 2)
         if mode == 1 or window == 1:
-            return blurred(pixels, _BACKGROUND_BLUR, [*map(tuple, corners(boxes).round().astype(int))])
+            return blurred(pixels, _BACKGROUND_BLUR, [*map(tuple, corners(boxes).round().astype(int).tolist())])
         window = min(window, int(boxes[:, 2:].min(initial=8 * window)) // 8)  # small objects must survive
         return blurred(pixels, window) if window > 1 else pixels
 
