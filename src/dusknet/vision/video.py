@@ -67,7 +67,7 @@ def _decoded(video: Video, started: float | None, indices: Iterator[int]) -> Ite
             if not container.streams.video:
                 raise DusknetError(f"{video}: it has no video")
             stream = container.streams.video[0]
-            stream.thread_type = "SLICE" if video.live else "AUTO"
+            stream.codec_context.thread_type = "SLICE" if video.live else "AUTO"
             rate = stream.guessed_rate or Fraction(25)
             for frame, index in zip(container.decode(stream), indices, strict=False):
                 seconds = (
@@ -151,9 +151,10 @@ class VideoWriter:
         if self._stream is None:
             codec = "libvpx-vp9" if self._container.format.name == "webm" else "libx264"
             self._stream = self._container.add_stream(codec, moment.rate, {"preset": "ultrafast", "crf": "23"})
+            encoder = self._stream.codec_context
             # Colour is stored for pairs of pixels, so sides must be even.
-            self._stream.width, self._stream.height = (side + side % 2 for side in picture.size)
-            self._stream.time_base = self._stream.codec_context.time_base = tick
+            encoder.width, encoder.height = (side + side % 2 for side in picture.size)
+            self._stream.time_base = encoder.time_base = tick
         frame = av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")
         self._last = max(self._last + 1, round(moment.time / tick))
         frame.pts, frame.time_base = self._last, tick
