@@ -40,6 +40,9 @@ class Target(NamedTuple):
     def name(self) -> str:
         return {16: "AVX-512", 8: "AVX2", 4: "NEON" if self.is_arm else "128-bit"}[self.lanes]
 
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
     def lanes_for(self, channels: int) -> int:
         """Thin maps take narrower vectors, which saves memory and loses no arithmetic."""
         return min(self.lanes, max(4, 1 << (channels - 1).bit_length()))
@@ -65,7 +68,7 @@ def host() -> Target:
 
 def with_int16(target: Target) -> Target:
     """Only where one instruction multiplies and adds pairs at the full width; else nothing would be gained."""
-    return target._replace(int16={8: "+avx2", 16: "+avx512bw"}.get(target.lanes) in target.features.split(","))
+    return target._replace(int16=target.lanes > 4 and target.has("avx2" if target.lanes == 8 else "avx512bw"))
 
 
 def narrowed_to_avx2(target: Target) -> Target:

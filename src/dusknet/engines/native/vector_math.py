@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from dusknet.engines.native.dsl import I32, Vec, code, select
+from dusknet.engines.native.dsl import I32, Vec, code, intrinsic, select, target
 
 _MANTISSA_BITS = 23
 ROUNDER = 1.5 * 2**_MANTISSA_BITS
@@ -28,8 +28,17 @@ def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
     return result
 
 
+def _avx512(instruction: str, x: Vec, second: Any) -> Vec:
+    unmasked, usual_rounding = (x.value, ir.IntType(16)(-1)), I32(4)
+    name = f"llvm.x86.avx512.mask.{instruction}.ps.512"
+    return Vec(intrinsic(name, x.value.type, x.value, second, *unmasked, usual_rounding))
+
+
 def exp2(x: Vec) -> Vec:
     """Is 0 from -127 down and infinite from 128 up."""
+    if x.lanes == 16 and target().has("avx512dq"):
+        fraction = _avx512("reduce", x, I32(0))  # what is left after rounding
+        return _avx512("scalef", _polynomial(fraction, _EXP2), (x - fraction).value)
     x = x.maximum(-127).minimum(128)
     biased = x + (ROUNDER + 127)
     bits = _bits(biased)
