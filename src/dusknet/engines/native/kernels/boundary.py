@@ -1,12 +1,12 @@
 """Between the caller's planes (NCHW) and the engine's channels-last maps.
 
-Both ways go through blocks of four pixels by four channels, and raise a flag at a value that is not finite.
+Both ways go through squares of four pixels by four channels, and raise a flag at a value that is not finite.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dusknet.engines.native.dsl import Int, Ptr, Vec
+from dusknet.engines.native.dsl import Int, Ptr, Vec, gathered, target
 from dusknet.engines.native.flow import Var, loop, when
 from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, Part, divide, grid, task_count
 from dusknet.engines.native.target import LINE
@@ -15,11 +15,18 @@ BLOCK = 4
 
 
 def transposed(vectors: list[Vec]) -> list[Vec]:
-    """Up to four vectors of up to four lanes become four of four; what is missing is filled with copies."""
-    lanes = [min(lane, vectors[0].lanes - 1) for lane in range(BLOCK)]
-    a, b, c, d = (vectors[min(i, len(vectors) - 1)].pick(lanes) for i in range(BLOCK))
-    pairs = [(a.pick(zipped, b), c.pick(zipped, d)) for zipped in ([0, 4, 1, 5], [2, 6, 3, 7])]
-    return [ab.pick(halves, cd) for ab, cd in pairs for halves in ([0, 1, 4, 5], [2, 3, 6, 7])]
+    """Turns the squares of four vectors by four lanes that lie side by side. What is missing is filled with copies."""
+    lanes = max(BLOCK, vectors[0].lanes)
+    filled = [min(lane, vectors[0].lanes - 1) for lane in range(lanes)]
+    a, b, c, d = (vectors[min(i, len(vectors) - 1)].pick(filled) for i in range(BLOCK))
+
+    def mixed(left: Vec, right: Vec, pattern: list[int]) -> Vec:
+        """The pattern numbers four lanes of each."""
+        starts = range(0, lanes, BLOCK)
+        return left.pick([start + i % BLOCK + i // BLOCK * lanes for start in starts for i in pattern], right)
+
+    pairs = [(mixed(a, b, zipped), mixed(c, d, zipped)) for zipped in ([0, 4, 1, 5], [2, 6, 3, 7])]
+    return [mixed(ab, cd, halves) for ab, cd in pairs for halves in ([0, 1, 4, 5], [2, 3, 6, 7])]
 
 
 class _FiniteCheck:
@@ -83,8 +90,8 @@ class Import(_Crossing):
                         first = planes + (((channel + sample * layout.channels) * self.height + y) * self.width + x)
                         runs = [(first + i * self.height * self.width).load(pixels) for i in range(channels)]
                         check.see(runs)
-                        for i, pixel in enumerate(transposed(runs)[:pixels]):
-                            (line + ((x + self.left) * layout.stride + channel) + i * layout.stride).store(pixel)
+                        start = line + ((x + self.left) * layout.stride + channel)
+                        start.store_many(transposed(runs)[:pixels], layout.stride)
         check.report(flag)
 
     def _clear(self, line: Ptr, start: int, stop: int) -> None:
@@ -99,6 +106,12 @@ class Export(_Crossing):
     _RUN = 64
     """Pixels that stay in the first cache while their channels go out."""
 
+    @property
+    def _pixels(self) -> int:
+        """Of a block: as many squares as a vector and a line of the map hold."""
+        width = self.layout.width
+        return width if width < BLOCK else min(target().lanes, 1 << width.bit_length() - 1)
+
     def accesses(self) -> Sequence[Access | None]:
         return [Access(self.layout), None, Access(self.layout, writes=True)]
 
@@ -112,24 +125,27 @@ class Export(_Crossing):
     def emit(self, call: Call) -> None:
         source, flag, planes = call.operands(3)
         layout, plane = self.layout, self.layout.height * self.layout.width
-        check = _FiniteCheck(min(BLOCK, layout.width))
+        check = _FiniteCheck(self._pixels)
         for sample in loop(call.first // plane, (call.last - 1) // plane + 1):
             first, last = (call.first - sample * plane).maximum(0), (call.last - sample * plane).minimum(plane)
             maps = source + layout.offset(sample, 0, 0), planes + sample * (layout.channels * plane)
             for start in loop(first, last, self._RUN):
                 for channel in loop(call.first_channel, call.last_channel, BLOCK):
-                    for pixel in loop(start, (start + self._RUN).minimum(last), min(BLOCK, layout.width)):
+                    for pixel in loop(start, (start + self._RUN).minimum(last), self._pixels):
                         check.see(self._block(*maps, pixel, last, channel))
         check.report(flag)
 
     def _block(self, source: Ptr, planes: Ptr, pixel: Int, last: Int, channel: Int) -> list[Vec]:
         """The last block of each axis overlaps the one before."""
         layout, plane = self.layout, self.layout.height * self.layout.width
-        pixels, channels = min(BLOCK, layout.width), min(BLOCK, layout.channels)
+        pixels, channels = self._pixels, min(BLOCK, layout.channels)
         pixel, channel = pixel.minimum(last - pixels), channel.minimum(layout.channels - channels)
         first = source + (pixel * layout.stride + channel)
-        block = transposed([(first + i * layout.stride).load(BLOCK) for i in range(pixels)])
+        cells = first.load_many(pixels, layout.stride, BLOCK)
+        block = transposed([gathered(cells[i::BLOCK]) for i in range(min(BLOCK, pixels))])
         runs = [run.pick(range(pixels)) for run in block[:channels]]
         for i, run in enumerate(runs):
-            (planes + (channel * plane + pixel) + i * plane).store(run)
+            place = planes + (channel * plane + pixel) + i * plane
+            place.store(run)
+            (place + (2 * BLOCK * plane + pixels - 1)).claim()  # too many streams for the processor to follow
         return runs
