@@ -56,7 +56,7 @@ def candidates(conv: Conv, source: Layout, result: Layout, target: Target, threa
     if isinstance(conv, SpreadConv):
         options = [[SpreadScheme(outputs, window) for outputs in (4, 6, 8, 10)] for window in (conv.rows, conv.columns)]
     else:
-        for tile in tiles(target, result.pixels, result.vectors):
+        for tile in tiles(target, result.pixels, result.vectors, result.width if conv.rows.size > 1 else 0):
             yield Direct(Output(result), source, conv.rows, conv.columns, conv.groups, tile, target.cache)
         if conv.groups == conv.rows.size == conv.columns.size == 1 and _takes_pairs(source, result, target):
             for tile in tiles(_for_pairs(target), result.pixels, result.vectors):

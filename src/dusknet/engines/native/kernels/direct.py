@@ -69,7 +69,7 @@ class Direct(Kernel):
     @property
     def cycles(self) -> float:
         strips = ceil_div(self.output.layout.pixels, self.tile.rows)
-        finish = 10 + self.tile.rows * self.tile.vectors * self.output.cycles
+        finish = 10 + self.tile.rows * (self.tile.vectors * self.output.cycles + (0 if self._evenly_spaced else 4))
         return strips * self.blocks.number * (self.panel / self.blocks.width * self.tile.cycles + finish)
 
     def accesses(self) -> Sequence[Access | None]:
@@ -158,9 +158,14 @@ class Direct(Kernel):
     def _gapless(self) -> bool:
         return self.rows.stride == self.columns.stride == 1 and self.source.pixels == self.output.layout.pixels
 
+    @property
+    def _evenly_spaced(self) -> bool:
+        """Whether a strip's windows are, so that one address serves them all."""
+        return self._gapless or self.output.layout.width % self.tile.rows == 0
+
     def _corners(self, source: Ptr, pixel: Int) -> list[Ptr]:
-        """Those of a strip. Where they are evenly spaced, one address serves all."""
-        if self._gapless or self.output.layout.width % self.tile.rows == 0:
+        """Those of a strip."""
+        if self._evenly_spaced:
             first = self._corner(source, pixel)
             return [first + row * self.columns.stride * self.source.stride for row in range(self.tile.rows)]
         return [self._corner(source, pixel + row) for row in range(self.tile.rows)]

@@ -11,6 +11,9 @@ from dusknet.engines.native.kernels.base import Layout, ceil_div
 from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Array
 
+_MOST_ADDRESSES = 12
+"""That fit the integer registers."""
+
 
 class Tile(NamedTuple):
     """Sums that stay in registers: some rows (pixels) by some vectors of filters."""
@@ -31,13 +34,16 @@ class Tile(NamedTuple):
         return (strips - taller) * self._replace(rows=height).cycles + taller * self._replace(rows=height + 1).cycles
 
 
-def tiles(target: Target, rows: int, vectors: int) -> Iterator[Tile]:
-    """The tiles worth trying. Besides the sums, registers hold a step's inputs or its weights, and one of the other."""
+def tiles(target: Target, rows: int, vectors: int, line: int = 0) -> Iterator[Tile]:
+    """The tiles worth trying: the tallest, and those whose rows divide a `line`, which share one address.
+
+    Besides the sums, registers hold a step's inputs or its weights, and one of the other.
+    """
     for width in range(1, min(vectors, 4 if rows > 2 else 8) + 1):
-        heights = range(1, min(rows, 12, target.registers // 2, 24 // width) + 1)
-        tallest = max((h for h in heights if h * width + min(h, width) + 1 <= target.registers), default=0)
-        for height in range(tallest, max(0, tallest - 3), -1):
-            yield Tile(height, width)
+        heights = range(min(rows, 14, target.registers // 2, 24 // width), 0, -1)
+        fitting = [h for h in heights if h * width + min(h, width) + 1 <= target.registers]
+        tallest = [h for h in fitting if h <= _MOST_ADDRESSES][:3]
+        yield from (Tile(h, width) for h in fitting if h in tallest or (line and line % h == 0))
 
 
 class Sums:
