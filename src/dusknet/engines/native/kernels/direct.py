@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,17 @@ from dusknet.graph.ops import Array, Window
 _UNROLLED_STEPS = 12
 _BRIEF_STEPS = 16
 """So short a product is over before a cache line can arrive."""
+_FEWEST_STRIPS = 6
+"""With fewer, memory is busy enough with the weights in hand."""
+
+
+class _Ahead(NamedTuple):
+    """What one product fetches for later ones."""
+
+    inputs: Ptr
+    """Some of the next strip, which another core may hold."""
+    weights: Ptr
+    """Some of the next part's."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +124,7 @@ class Direct(Kernel):
         # Pixels that do not fill a strip join the last part, which is thus never shorter than a strip.
         *others, (start, _) = divide(strips * self.tile.rows, ceil_div(count, len(filters)), self.tile.rows)
         positions = [*others, (start, pixels)]
-        if self.panel * blocks > pixels * self.source.channels:  # threads share the smaller of the two
+        if self._is_mostly_weights:  # threads share the smaller of the two
             return [(*p, *f) for f in filters for p in positions]
         return grid(positions, filters)
 
@@ -126,16 +138,31 @@ class Direct(Kernel):
                 starts = [(bias + v * lanes).load(lanes) for v in range(self.tile.vectors)]
                 sums = Sums(self.tile.rows, starts)
                 first = self.first_input(channel) if self.groups > 1 else 0
-                # Each block fetches some of the next strip, which another core may hold.
-                ahead = corners[0] + (
-                    self.tile.rows * self.source.stride + (block - call.first_channel) * 4 * self.depth
-                )
+                ahead = self._ahead(call, corners[0], weights, pixel, block)
                 for row in range(self.tile.rows if self.panel > _BRIEF_STEPS * blocks.width else 0):
                     writer.claim(pixel + row, channel, blocks.width)
                 self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
                 for row, vector, total in sums:
                     value = total if len(self.output.formula) > 1 else total.before_store()  # a formula makes room too
                     writer.write(value, pixel, channel + vector * lanes, row)
+
+    @property
+    def _is_mostly_weights(self) -> bool:
+        return self.panel * self.blocks.number > self.output.layout.pixels * self.source.channels
+
+    @property
+    def _fetched_weights(self) -> int:
+        """In each step. A part's strips then fetch as many as it has itself."""
+        strips = ceil_div(self.output.layout.pixels, self.tile.rows)
+        return ceil_div(self.blocks.width, strips) if self._is_mostly_weights and strips >= _FEWEST_STRIPS else 0
+
+    def _ahead(self, call: Call, corner: Ptr, weights: Ptr, pixel: Int, block: Int) -> _Ahead:
+        place, steps = block - call.first_channel, self.panel // self.blocks.width
+        done = pixel // self.tile.rows * (call.last_channel - call.first_channel) + place
+        return _Ahead(
+            corner + (self.tile.rows * self.source.stride + place * 4 * self.depth),
+            weights + (call.last_channel * self.panel + done * (steps * self._fetched_weights)),
+        )
 
     def _strips(self, call: Call, writer: Writer) -> Iterator[Int]:
         """A loop over those whose results are needed, which gives each one's first pixel."""
@@ -170,7 +197,7 @@ class Direct(Kernel):
             return [first + row * self.columns.stride * self.source.stride for row in range(self.tile.rows)]
         return [self._corner(source, pixel + row) for row in range(self.tile.rows)]
 
-    def _convolve(self, sums: Sums, corners: list[Ptr], weights: Ptr, ahead: Ptr) -> None:
+    def _convolve(self, sums: Sums, corners: list[Ptr], weights: Ptr, ahead: _Ahead) -> None:
         depth, width, size = self.depth, self.blocks.width, self.columns.size
         across = self.columns.dilation * self.source.stride
         down = self.rows.dilation * self.source.width * self.source.stride
@@ -182,11 +209,11 @@ class Direct(Kernel):
         for i in loop(self.rows.size):
             for j in loop(0, size, columns):
                 for k in loop(0, depth, channels):
-                    at = i * down + j * across + k
-                    panel = weights + ((i * size + j) * depth + k) * width
-                    sums.add_products([corner + at for corner in corners], offsets, panel)
+                    at, step = i * down + j * across + k, (i * size + j) * depth + k
+                    sums.add_products([corner + at for corner in corners], offsets, weights + step * width)
+                    (ahead.weights + step * self._fetched_weights).prefetch(len(offsets) * self._fetched_weights)
                     if size == 1 and depth >= 32:
-                        (ahead + 4 * k).prefetch(4 * channels)
+                        (ahead.inputs + 4 * k).prefetch(4 * channels)
 
 
 class PairDirect(Direct):
