@@ -4,6 +4,8 @@ import functools
 import itertools
 import pickle
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from dusknet.engines.native import cache
 from dusknet.engines.native.kernels.base import Layout, Output, ceil_div, round_up
@@ -17,19 +19,32 @@ from dusknet.engines.native.target import Target
 from dusknet.graph.gradient_ops import SpreadConv
 from dusknet.graph.ops import Conv, Sliding, Window
 
-# Cycles, fitted to timings of some 2400 variants of 80 convolutions, each within a whole network.
-_INPUT_VECTOR, _FILTER_VECTOR, _OUTPUT_VECTOR = 4, 2.1, 2.5  # for each one that a transform stores
-_SUM_VECTOR = 1.1  # stored at the end of a chunk
-_FAR_FLOAT = 0.05  # streamed from beyond the core's own cache, during a product
-_SPILLED_FLOAT = 0.3  # written there
+
+class _Prices(NamedTuple):
+    """Cycles, fitted to timings of some 2000 variants of 80 convolutions, each within a whole network."""
+
+    input_vector: float  # for each one that a transform stores
+    filter_vector: float
+    output_vector: float
+    sum_vector: float  # stored at the end of a chunk
+    spilled_filter_vector: float  # more, if the filters' room has left the core's own cache
+    far_float: float  # streamed from beyond that cache, during a product
+    spilled_float: float  # written there
+    hidden_memory_float: float  # from main memory, during a product
+
+
+_PRICES_256 = _Prices(4, 2.1, 2.5, 1.1, 0, 0.05, 0.3, 0.1)
+_PRICES_512 = _Prices(1.9, 2.6, 2.9, 0.6, 1.4, 0.045, 0.12, 0.05)
 _SHARED_FLOAT = 0.8  # written in one step and read in the next
-_MEMORY_FLOAT, _HIDDEN_MEMORY_FLOAT = 1, 0.1  # from main memory, with nothing else to do and during a product
+_MEMORY_FLOAT = 1  # from main memory, with nothing else to do
 _STEP = 5000
 _EASY_POINTS = 100  # the transform of a larger tile runs out of registers and of first-level cache
 _PAIR_SHARE = 0.55  # of the time in float32, that a product takes in int16
 
 _MOST_STORED, _MOST_STORED_INT16 = 2_000_000, 20_000_000
 """Values of transformed filters that one layer may keep. They cost memory, and time to load."""
+_NARROW_BLOCK = 32
+"""Filters. A wider block multiplies a little faster, but its sums and filters may outgrow the cache."""
 _LEAST_GROUP = 12
 """Fewer tiles would outrun their stored filters."""
 _MOST_SHARED = 4_000_000
@@ -103,12 +118,19 @@ def schemes(window: Window, length: int) -> list[Scheme]:
 def _winograds(
     source: Layout, result: Layout, rows: Scheme, columns: Scheme, target: Target, threads: int
 ) -> Iterator[Winograd]:
-    tiling = Tiling(result, rows, columns)
-    count, points = tiling.count, tiling.points
+    count = Tiling(result, rows, columns).count
     whole = Winograd(Output(result), source, rows, columns, Tile(1, 1), count, 1, stored=False)
-    takes_pairs, work = _takes_pairs(source, result, target), whole.work if count <= 100 else ((1, 60),)
-    tile = _best_tile(work, result.vectors, _for_pairs(target) if takes_pairs else target)
-    width, room = tile.vectors * result.lanes, target.cache // points
+    work = whole.work if count <= 100 else ((1, 60),)
+    machine = _for_pairs(target) if _takes_pairs(source, result, target) else target
+    widths = (result.vectors, _NARROW_BLOCK // result.lanes)
+    for tile in dict.fromkeys(_best_tile(work, result.vectors, widest, machine) for widest in widths):
+        yield from _cuts(replace(whole, tile=tile), target, threads)
+
+
+def _cuts(whole: Winograd, target: Target, threads: int) -> Iterator[Winograd]:
+    """The groups, chunks and arithmetics worth trying."""
+    source, result, tile, count = whole.source, whole.output.layout, whole.tile, whole.group
+    width, room = tile.vectors * result.lanes, target.cache // whole.points
 
     def group(most: int, sharers: int = 1) -> int:
         """Evens out the groups, in a number that the threads can share."""
@@ -119,10 +141,10 @@ def _winograds(
         chunks = ceil_div(source.padded, max(source.lanes, most))
         return round_up(ceil_div(source.padded, chunks), source.lanes)
 
-    kernel = functools.partial(Winograd, Output(result), source, rows, columns, tile)
+    kernel = functools.partial(Winograd, Output(result), source, whole.rows, whole.columns, tile)
     stored = whole.filter_points * source.channels * result.padded
     arithmetics = [(False, chunk(512))] * (stored <= _MOST_STORED)
-    if takes_pairs and stored <= _MOST_STORED_INT16:
+    if _takes_pairs(source, result, target) and stored <= _MOST_STORED_INT16:
         arithmetics += [
             (True, max(c for c in range(2 * source.lanes, 513, 2 * source.lanes) if source.channels % c == 0))
         ]
@@ -138,11 +160,9 @@ def _winograds(
 
 
 @functools.lru_cache(maxsize=1024)
-def _best_tile(work: tuple[tuple[int, int], ...], vectors: int, target: Target) -> Tile:
-    most = max(rows for _, rows in work)
-    return min(
-        tiles(target, most, vectors), key=lambda tile: _product_cycles(work, tile) * ceil_div(vectors, tile.vectors)
-    )
+def _best_tile(work: tuple[tuple[int, int], ...], vectors: int, widest: int, target: Target) -> Tile:
+    options = (tile for tile in tiles(target, max(rows for _, rows in work), vectors) if tile.vectors <= widest)
+    return min(options, key=lambda tile: _product_cycles(work, tile) * ceil_div(vectors, tile.vectors))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -173,7 +193,7 @@ def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
     source, count, points, blocks = kernel.source, kernel.tiles, kernel.points, kernel.blocks.number
     vectors, shared = blocks * kernel.tile.vectors, kernel.phase != "all"
     full_tiles = sum(some_points * some_tiles for some_points, some_tiles in kernel.work) / points
-    size = 0.5 if kernel.int16 else 1
+    prices, size = _PRICES_512 if target.lanes == 16 else _PRICES_256, 0.5 if kernel.int16 else 1
     input_floats = full_tiles * points * source.padded * size
     filter_vectors = kernel.filter_points * source.channels * vectors
     filter_floats = filter_vectors * kernel.output.layout.lanes * size
@@ -181,19 +201,20 @@ def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
 
     total = blocks * source.channels * _product_cycles(kernel.work, kernel.tile)
     total *= _PAIR_SHARE if kernel.int16 else 1
-    total += _SUM_VECTOR * full_tiles * kernel.sums * vectors * kernel.chunks
+    total += prices.sum_vector * full_tiles * kernel.sums * vectors * kernel.chunks
     if kernel.stored:  # each thread that has a group of its own waits for all the filters
         fetched = filter_floats * min(kernel.groups, threads)
-        total = max(total, _MEMORY_FLOAT * fetched) + _HIDDEN_MEMORY_FLOAT * fetched
-        total += _FAR_FLOAT * filter_floats * kernel.groups * missing(resident + filter_floats, target)
+        total = max(total, _MEMORY_FLOAT * fetched) + prices.hidden_memory_float * fetched
+        total += prices.far_float * filter_floats * kernel.groups * missing(resident + filter_floats, target)
     else:
-        total += _FILTER_VECTOR * filter_vectors * kernel.groups
+        each = prices.filter_vector + prices.spilled_filter_vector * missing(kernel.scratch, target)
+        total += each * filter_vectors * kernel.groups
     if kernel.int16:
         total += count * points * kernel.chunks * (rounding_cycles(kernel.chunk // source.lanes) + 1.5 * vectors)
     stores = full_tiles * source.vectors * (kernel.columns.span * kernel.rows.products + points)
-    total += _INPUT_VECTOR * stores * max(1, points / _EASY_POINTS)
-    total += _OUTPUT_VECTOR * full_tiles * vectors * (kernel.sums + kernel.rows.outputs * kernel.columns.sums)
-    total += (_SPILLED_FLOAT + _FAR_FLOAT * blocks) * input_floats * missing(resident, target)
+    total += prices.input_vector * stores * max(1, points / _EASY_POINTS)
+    total += prices.output_vector * full_tiles * vectors * (kernel.sums + kernel.rows.outputs * kernel.columns.sums)
+    total += (prices.spilled_float + prices.far_float * blocks) * input_floats * missing(resident, target)
     if shared:
         tasks = kernel.groups * blocks
         return (total + _SHARED_FLOAT * input_floats) * round_up(tasks, threads) / tasks + _STEP * threads
