@@ -11,7 +11,7 @@ from dusknet.data.datasets import DataFile
 from dusknet.engines.native import compiler, costs
 from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.kernels.base import Layout
-from dusknet.engines.native.kernels.direct import PairDirect
+from dusknet.engines.native.kernels.int16 import Int16
 from dusknet.engines.native.target import Target, host, with_int16
 from dusknet.graph import ops
 from dusknet.graph.ops import BATCH, Window
@@ -25,7 +25,7 @@ WIDTHS = ["8 lanes", "16 lanes"]
 
 
 def is_int16(kernel):
-    return isinstance(kernel, PairDirect) or getattr(kernel, "int16", False)
+    return getattr(kernel, "scaled", None) == Int16()
 
 
 @pytest.fixture

@@ -9,8 +9,10 @@ import numpy as np
 
 from dusknet.engines.native import costs
 from dusknet.engines.native.kernels.base import Output
-from dusknet.engines.native.kernels.direct import Direct, PairDirect
+from dusknet.engines.native.kernels.direct import Direct
+from dusknet.engines.native.kernels.folded import Folded, can_fold
 from dusknet.engines.native.kernels.packing import Pack, Packing
+from dusknet.engines.native.kernels.scaled_direct import ScaledDirect
 from dusknet.engines.native.kernels.sliding import Depthwise, MaxPool
 from dusknet.engines.native.kernels.tiling import zeros_needed
 from dusknet.engines.native.kernels.winograd import Winograd
@@ -33,8 +35,7 @@ def add_convolution(
     if conv.groups == x.channels == root.channels:
         kernel = Depthwise(output, places.read(x).layout, conv.rows, conv.columns)
     else:
-        layouts = places.layout(x.shape), places.layout(root.shape)
-        kernel = costs.choose(conv, *layouts, places.target, places.threads, weight.varies)
+        kernel = _choose(places, conv, root)
     if pools and isinstance(kernel, Winograd) and kernel.rows.outputs % 2 == kernel.columns.outputs % 2 == 0:
         kernel = replace(kernel, pooling=2)
     elif pools:
@@ -54,8 +55,17 @@ def add_convolution(
     places.step(kernel, *operands, *written)
 
 
+def _choose(places: Places, conv: ops.Conv, root: Tensor) -> Direct | Winograd:
+    x, weight, _ = root.inputs
+    layouts = places.layout(x.shape), places.layout(root.shape)
+    kernel = costs.choose(conv, *layouts, places.target, places.threads, weight.varies)
+    if getattr(kernel, "scaled", None) == Folded() and (weight.varies or not can_fold(_factors(weight)[0])):
+        return costs.choose(conv, *layouts, places.target._replace(adders=False), places.threads, weight.varies)
+    return kernel
+
+
 def _filters(places: Places, kernel: Depthwise | Direct | Winograd, weight: Tensor) -> Address:
-    is_stored = isinstance(kernel, PairDirect) or (isinstance(kernel, Winograd) and kernel.stored)
+    is_stored = isinstance(kernel, ScaledDirect) or (isinstance(kernel, Winograd) and kernel.stored)
     filters = kernel.filters if is_stored else None  # type: ignore[union-attr]
     if weight.varies:
         packed = _pack(places, kernel.packing, weight)

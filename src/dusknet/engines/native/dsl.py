@@ -64,8 +64,10 @@ def intrinsic(name: str, result: Any, *arguments: Any) -> Any:
     return code().call(module.globals.get(name) or ir.Function(module, signature, name), arguments)
 
 
-def _assembly(text: str, constraints: str, value: Any) -> Any:
-    return code().asm(ir.FunctionType(value.type, [value.type]), text, constraints, [value], side_effect=False)
+def _assembly(text: str, constraints: str, *values: Any) -> Any:
+    """The result is of the first value's type."""
+    signature = ir.FunctionType(values[0].type, [value.type for value in values])
+    return code().asm(signature, text, constraints, values, side_effect=False)
 
 
 def integer(index: Index) -> Any:
@@ -215,6 +217,12 @@ class Vec(Value):
     def multiply_add(self, factor: float, addend: Vec) -> Vec:
         """Written with operators, a factor of 2 would become an addition of its own."""
         return self.call("fmuladd", self.like(factor), addend)
+
+    def plus_product(self, a: Vec, b: Vec) -> Vec:
+        """In this vector's register. LLVM would take that of a factor which is not needed again, and then copy back."""
+        if self.lanes == 16 and target().has("avx512f"):
+            return Vec(_assembly("vfmadd231ps $3, $2, $0", "=v,0,v,v", self.value, a.value, b.value))
+        return a * b + self
 
     def __gt__(self, other: Number) -> Bool:
         return Bool(code().fcmp_ordered(">", self.value, self.like(other).value))

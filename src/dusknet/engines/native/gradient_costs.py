@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator
 
 from dusknet.engines.native import costs
+from dusknet.engines.native.candidates import schemes, suits_winograd
 from dusknet.engines.native.kernels.base import Layout, ceil_div, round_up
 from dusknet.engines.native.kernels.product import Tile, tiles
 from dusknet.engines.native.kernels.tiling import Tiling
@@ -37,14 +38,12 @@ def candidates(
     slices = min(slices if slices * shares % threads == 0 else round_up(slices, threads), weights)
     tile = _best_tile(weights, gradient.vectors, target)
     yield DirectGradient(result._replace(samples=shares), source, gradient, op.rows, op.columns, tile, slices)
-    if not costs.suits_winograd(op, source):
+    if not suits_winograd(op, source):
         return
     chunk = round_up(ceil_div(source.padded, ceil_div(source.padded, 48)), source.lanes)
     tile = _best_tile(chunk, gradient.vectors, target)
     width = tile.vectors * gradient.lanes
-    for rows, columns in itertools.product(
-        costs.schemes(op.rows, gradient.height), costs.schemes(op.columns, gradient.width)
-    ):
+    for rows, columns in itertools.product(schemes(op.rows, gradient.height), schemes(op.columns, gradient.width)):
         count = Tiling(gradient, rows, columns).count
         for channels, filters in itertools.product(_halves(source.padded, chunk), _halves(gradient.padded, width)):
             pieces = ceil_div(source.padded, channels) * ceil_div(gradient.padded, filters)

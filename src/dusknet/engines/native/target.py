@@ -27,6 +27,8 @@ class Target(NamedTuple):
     """Floats in one core's level 2 cache."""
     int16: bool = False
     """Whether products may be computed in 16-bit integers."""
+    adders: bool = False
+    """Whether whole vectors can be added while both multipliers are busy."""
 
     @property
     def is_x86(self) -> bool:
@@ -60,7 +62,7 @@ def host() -> Target:
         kilobytes = int((_CPUS / "cpu0/cache/index2/size").read_text().strip().removesuffix("K"))
         target = target._replace(cache=min(max(kilobytes, 256), 2048) * 1024 // 4)
     if features.get("avx512f"):
-        return target._replace(lanes=16, registers=32)
+        return target._replace(lanes=16, registers=32, adders=cpu == "znver5")
     if features.get("avx2"):
         return target._replace(lanes=8)
     return target._replace(registers=32) if target.is_arm else target
@@ -73,7 +75,7 @@ def with_int16(target: Target) -> Target:
 
 def narrowed_to_avx2(target: Target) -> Target:
     features = (f"-{f[1:]}" if f[1:].startswith(("avx512", "avx10")) else f for f in target.features.split(","))
-    return target._replace(features=",".join(features), lanes=8, registers=16)
+    return target._replace(features=",".join(features), lanes=8, registers=16, adders=False)
 
 
 def default_threads() -> int:

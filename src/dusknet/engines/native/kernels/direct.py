@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.dsl import Int, Position, Ptr, Vec, at_most
+from dusknet.engines.native.dsl import Int, Position, Ptr, at_most
 from dusknet.engines.native.flow import loop
-from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import (
     Access,
     Call,
@@ -22,10 +21,8 @@ from dusknet.engines.native.kernels.base import (
     grid,
     task_count,
 )
-from dusknet.engines.native.kernels.filters import Filters
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks, Sums, Tile
-from dusknet.engines.native.kernels.toom_cook import Scheme
 from dusknet.engines.native.kernels.writer import Writer
 from dusknet.graph.ops import Array, Window
 
@@ -82,7 +79,12 @@ class Direct(Kernel):
     def cycles(self) -> float:
         strips = ceil_div(self.output.layout.pixels, self.tile.rows)
         finish = 10 + self.tile.rows * (self.tile.vectors * self.output.cycles + (0 if self._evenly_spaced else 4))
-        return strips * self.blocks.number * (self.panel / self.blocks.width * self.tile.cycles + finish)
+        return strips * self.blocks.number * (self._product_cycles + finish)
+
+    @property
+    def _product_cycles(self) -> float:
+        """For one strip and one block."""
+        return self.panel / self.blocks.width * self.tile.cycles
 
     def accesses(self) -> Sequence[Access | None]:
         if self.output.layout.width < self.tile.rows:  # a band could be shorter than a strip
@@ -114,12 +116,16 @@ class Direct(Kernel):
             spread[block, channels, :, :, np.arange(blocks.width)] = packed[block].transpose(0, 3, 1, 2)
         return spread.transpose(0, *self.packing.order, 4)
 
+    @property
+    def _fewest_slices(self) -> int:
+        """Of the filters. Each one's weights fit the cache, where they stay while its pixels pass by."""
+        return ceil_div(self.blocks.number, max(1, self.cache // 3 // self.panel))
+
     def parts(self, threads: int) -> list[Part]:
-        """Each part's weights fit the cache, where they stay while its pixels pass by."""
         pixels, blocks = self.output.layout.pixels, self.blocks.number
         count = task_count(self.cycles, threads)
         strips = pixels // self.tile.rows
-        slices = max(ceil_div(blocks, max(1, self.cache // 3 // self.panel)), count // max(1, strips // 4))
+        slices = max(self._fewest_slices, count // max(1, strips // 4))
         filters = divide(blocks, slices)
         # Pixels that do not fill a strip join the last part, which is thus never shorter than a strip.
         *others, (start, _) = divide(strips * self.tile.rows, ceil_div(count, len(filters)), self.tile.rows)
@@ -214,54 +220,3 @@ class Direct(Kernel):
                     (ahead.weights + step * self._fetched_weights).prefetch(len(offsets) * self._fetched_weights)
                     if size == 1 and depth >= 32:
                         (ahead.inputs + 4 * k).prefetch(4 * channels)
-
-
-class PairDirect(Direct):
-    """A 1x1 convolution in int16. It needs whole pairs of vectors of channels, and one group."""
-
-    @property
-    def label(self) -> str:
-        return "direct 1x1 int16"
-
-    @property
-    def filters(self) -> Filters:
-        single, blocks = Scheme(1, Window(1)), self.blocks
-        return Filters(single, single, blocks.number, self.depth, blocks.width, blocks.layout.lanes, int16=True)
-
-    @property
-    def packing(self) -> Packing:
-        return super().packing._replace(depth=self.depth)
-
-    @property
-    def panel(self) -> int:
-        return self.filters.panel
-
-    @property
-    def scratch(self) -> int:
-        return self.tile.rows * int16.places(self.depth)
-
-    @property
-    def cycles(self) -> float:
-        return super().cycles + self.output.layout.pixels * int16.rounding_cycles(self.source.vectors)
-
-    def emit(self, call: Call) -> None:
-        source, weights, biases = call.operands(3)
-        writer, blocks, lanes = Writer(self.output, call), self.blocks, self.output.layout.lanes
-        steps, places = self.depth // 2, int16.places(self.depth)
-        rows = [call.scratch + r * places for r in range(self.tile.rows)]
-        for pixel in self._strips(call, writer):
-            for r in loop(self.tile.rows):
-                int16.round_row(
-                    self._corner(source, pixel + r), call.scratch + r * places, self.depth, self.source.lanes
-                )
-            following = self._corner(source, pixel + self.tile.rows)
-            for block in loop(call.first_channel, call.last_channel):
-                sums = int16.PairSums(self.tile.rows, [Vec.of(0, lanes)] * self.tile.vectors)
-                panel, ahead = weights + block * self.panel, following + (block - call.first_channel) * 2 * self.depth
-                for k in loop(0, steps, 4):
-                    sums.add_products([row + k for row in rows], range(4), panel + k * blocks.width)
-                    (ahead + 4 * k).prefetch(16)
-                sums.to_floats([row + steps for row in rows], panel + steps * blocks.width)
-                for row, vector, total in sums:
-                    bias = (biases + (block * blocks.width + vector * lanes)).load(lanes)
-                    writer.write(total + bias, pixel, blocks.start(block) + vector * lanes, row)

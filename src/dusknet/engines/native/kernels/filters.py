@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from dusknet.engines.native.dsl import Ptr
 from dusknet.engines.native.flow import loop
-from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import Call, Kernel, Part, divide, grid, task_count
+from dusknet.engines.native.kernels.scaled import Scaled
 from dusknet.engines.native.kernels.tiling import odd_lines
 from dusknet.engines.native.kernels.toom_cook import Scheme, transform
 
@@ -20,7 +20,7 @@ class Filters(Kernel):
     channels: int
     width: int
     lanes: int
-    int16: bool
+    scaled: Scaled | None
 
     @property
     def points(self) -> int:
@@ -34,7 +34,7 @@ class Filters(Kernel):
     @property
     def panel(self) -> int:
         """Floats of one point of a piece after."""
-        return (int16.places(self.channels) if self.int16 else self.channels) * self.width
+        return (self.scaled.places(self.channels) if self.scaled else self.channels) * self.width
 
     @property
     def floats(self) -> int:
@@ -42,10 +42,10 @@ class Filters(Kernel):
 
     @property
     def scratch(self) -> int:
-        return self.points * self._unrounded_stride * self.int16
+        return self.points * self._unscaled_stride if self.scaled else 0
 
     @property
-    def _unrounded_stride(self) -> int:
+    def _unscaled_stride(self) -> int:
         return odd_lines(self.channels * self.width)
 
     def parts(self, threads: int) -> list[Part]:
@@ -55,13 +55,13 @@ class Filters(Kernel):
         packed, stored = call.operands(2)
         for piece in loop(call.first, call.last):
             taps, panels = packed + piece * self.taps, stored + piece * (self.points * self.panel)
-            if not self.int16:
+            if not self.scaled:
                 self.transform(taps, panels, self.panel)
                 continue
-            self.transform(taps, call.scratch, self._unrounded_stride)
+            self.transform(taps, call.scratch, self._unscaled_stride)
             for point in loop(self.points):
-                unrounded = call.scratch + point * self._unrounded_stride
-                int16.round_filters(unrounded, panels + point * self.panel, self.channels, self.width, self.lanes)
+                unscaled, panel = call.scratch + point * self._unscaled_stride, panels + point * self.panel
+                self.scaled.prepare_filters(unscaled, panel, self.channels, self.width, self.lanes)
 
     def transform(self, packed: Ptr, panels: Ptr, stride: int) -> None:
         """One piece."""

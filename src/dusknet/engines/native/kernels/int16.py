@@ -1,77 +1,21 @@
 """Products in 16-bit integers, which need no calibration. One x86 instruction multiplies and adds two pairs.
 
-Each row of inputs and each filter is scaled to the length that just fits an int16. By Cauchy and Schwarz,
-their product then fits an int32. Two channels, a vector apart, share the place of one float, and after the
-last pair comes the float that undoes the scaling.
+Rows and filters have the length that just fits an int16. By Cauchy and Schwarz, their product then fits an int32.
+Two channels, a vector apart, share the place of one float.
 """
-
-import operator
-from collections.abc import Sequence
 
 from llvmlite import ir
 
-from dusknet.engines.native.dsl import I32, Ptr, Vec, code
-from dusknet.engines.native.flow import Var, loop
-from dusknet.engines.native.kernels.product import Sums
-from dusknet.engines.native.vector_math import ROUNDER, across_lanes
+from dusknet.engines.native.dsl import I32, Int, Ptr, Vec, code
+from dusknet.engines.native.flow import loop
+from dusknet.engines.native.kernels.scaled import Rows, Scaled, ScaledSums
+from dusknet.engines.native.vector_math import ROUNDER
 
 _I16 = ir.IntType(16)
-_LENGTH = 32760
 
 
-def places(channels: int) -> int:
-    """Floats that a row of that many channels takes."""
-    return channels // 2 + 1
-
-
-def rounding_cycles(vectors: int) -> float:
-    """For a row."""
-    return 12 + 1.5 * vectors
-
-
-def _paired(low: Vec, high: Vec, scale: Vec) -> Vec:
-    lanes = low.lanes
-    halves = (code().bitcast((x * scale + ROUNDER).value, ir.VectorType(_I16, 2 * lanes)) for x in (low, high))
-    low_halves = ir.VectorType(I32, 2 * lanes)([2 * (lane + side * lanes) for lane in range(lanes) for side in (0, 1)])
-    return Vec(code().bitcast(code().shuffle_vector(*halves, low_halves), low.value.type))
-
-
-def _step_of(squares: Vec) -> Vec:
-    """What an integer's 1 stands for."""
-    return (squares + 1e-30).call("sqrt") * (1 / _LENGTH)
-
-
-def round_row(floats: Ptr, pairs: Ptr, channels: int, lanes: int) -> None:
-    run = lanes * (4 if channels % (4 * lanes) == 0 else 2)
-    squares = [Var(Vec.of(0, lanes)) for _ in range(2)]
-    for channel in loop(0, channels, run):
-        for index, x in enumerate((floats + channel).load_many(run // lanes, lanes, lanes)):
-            squares[index % 2].value += x * x
-    step = _step_of(across_lanes(squares[0].value + squares[1].value, operator.add))
-    (pairs + channels // 2).store(step)
-    scale = (1 / step).pick([0] * lanes)
-    for channel in loop(0, channels, run):
-        values = (floats + channel).load_many(run // lanes, lanes, lanes)
-        (pairs + channel // 2).store_many(map(_paired, values[::2], values[1::2], [scale] * 2), lanes)
-
-
-def round_filters(floats: Ptr, pairs: Ptr, channels: int, width: int, lanes: int) -> None:
-    """Both are [channel][filter]."""
-    for vector in loop(0, width, lanes):
-        squares = Var(Vec.of(0, lanes))
-        for channel in loop(channels):
-            x = (floats + (channel * width + vector)).load(lanes)
-            squares.value += x * x
-        step = _step_of(squares.value)
-        (pairs + (channels // 2 * width + vector)).store(step)
-        scale = 1 / step
-        for place in loop(channels // 2):
-            low = floats + ((place + place // lanes * lanes) * width + vector)
-            (pairs + (place * width + vector)).store(_paired(low.load(lanes), (low + lanes * width).load(lanes), scale))
-
-
-class PairSums(Sums):
-    """They start at zero, and are int32 until `to_floats`."""
+class _PairSums(ScaledSums):
+    """They are int32."""
 
     def _multiply_add(self, value: Vec, weight: Vec, total: Vec) -> Vec:
         lanes = total.lanes
@@ -82,8 +26,34 @@ class PairSums(Sums):
         # Unfenced, LLVM regroups the additions of several steps, and runs out of registers.
         return Vec(code().bitcast(added, total.value.type)).call("arithmetic.fence")
 
-    def to_floats(self, row_steps: Sequence[Ptr], filter_steps: Ptr) -> None:
-        for r, v, total in self:
-            whole = code().sitofp(code().bitcast(total.value, ir.VectorType(I32, total.lanes)), total.value.type)
-            steps = (filter_steps + v * total.lanes).load(total.lanes), row_steps[r].splat(total.lanes)
-            self._sums[r][v].value = Vec(whole) * steps[0] * steps[1]
+    def _product(self, total: Vec, row_end: Ptr, filter_ends: Ptr) -> Vec:
+        return Vec(code().sitofp(code().bitcast(total.value, ir.VectorType(I32, total.lanes)), total.value.type))
+
+
+class Int16(Scaled):
+    label = "int16"
+    sums = _PairSums
+    length = 32760
+    channels_a_step = 2
+    trailing_places = 1
+    spare_registers = 1
+    share = 0.55
+    vector_cycles = 1.5
+
+    def _write_row(self, rows: Rows, row: Int, scale: Vec) -> None:
+        for channel, values in rows.runs(row):
+            pairs = map(_paired, values[::2], values[1::2], [scale] * 2)
+            (rows.prepared(row) + channel // 2).store_many(pairs, rows.lanes)
+
+    def _write_filters(self, floats: Ptr, prepared: Ptr, scale: Vec, channels: int, width: int) -> None:
+        lanes = scale.lanes
+        for place in loop(channels // 2):
+            low = floats + (place + place // lanes * lanes) * width
+            (prepared + place * width).store(_paired(low.load(lanes), (low + lanes * width).load(lanes), scale))
+
+
+def _paired(low: Vec, high: Vec, scale: Vec) -> Vec:
+    lanes = low.lanes
+    halves = (code().bitcast((x * scale + ROUNDER).value, ir.VectorType(_I16, 2 * lanes)) for x in (low, high))
+    low_halves = ir.VectorType(I32, 2 * lanes)([2 * (lane + side * lanes) for lane in range(lanes) for side in (0, 1)])
+    return Vec(code().bitcast(code().shuffle_vector(*halves, low_halves), low.value.type))

@@ -49,14 +49,14 @@ def tiles(target: Target, rows: int, vectors: int, line: int = 0) -> Iterator[Ti
 class Sums:
     def __init__(self, rows: int, starts: Sequence[Vec]) -> None:
         self._sums = [[Var(start) for start in starts] for _ in range(rows)]
-        self._lanes = starts[0].lanes
+        self._lanes, self._width = starts[0].lanes, len(starts) * starts[0].lanes
 
     def add_products(self, rows: Sequence[Ptr], offsets: Sequence[int], weights: Ptr) -> None:
         """For each offset in turn: each row's input there, times the next vectors of weights."""
         lanes, vectors = self._lanes, len(self._sums[0])
         sums = [[total.value for total in totals] for totals in self._sums]
         for step, offset in enumerate(offsets):
-            panel, values, filters = weights + step * vectors * lanes, dict[int, Vec](), dict[int, Vec]()
+            panel, values, filters = weights + step * self._width, dict[int, Vec](), dict[int, Vec]()
             # The shorter side of the tile stays in registers, while the longer one passes by.
             for r, v in sorted(np.ndindex(len(rows), vectors), key=lambda cell: cell[len(rows) < vectors]):
                 if v not in filters:

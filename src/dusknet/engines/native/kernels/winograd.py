@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from dusknet.engines.native.dsl import Bool, Index, Int, Ptr, Vec
 from dusknet.engines.native.flow import loop, until, when
-from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import Call
 from dusknet.engines.native.kernels.itinerary import Itinerary
 from dusknet.engines.native.kernels.product import Sums
+from dusknet.engines.native.kernels.scaled import Rows, Scaled
 from dusknet.engines.native.kernels.scout import Scout
 from dusknet.engines.native.kernels.tiling import TileReader, odd_lines
 from dusknet.engines.native.kernels.toom_cook import transform
@@ -36,7 +36,7 @@ class Winograd(WinogradLayout):
         writer = Writer(self.output, call)
         half, corners, products, filters, inputs = (call.scratch + offset for offset in self.scratch_offsets[:-1])
         reader = TileReader(self.tiling, self.source, source, zeros, half, self.chunk, self.input_stride)
-        read = functools.partial(self._read_rounded, reader, filters) if self.int16 else reader.transform
+        read = functools.partial(self._read_scaled, self.scaled, reader, filters) if self.scaled else reader.transform
         if self.phase == "inputs":
             for tile in loop(call.first, call.last):
                 slot = shared + (tile // self.group * self.inputs_size + tile % self.group * self.row)
@@ -63,14 +63,15 @@ class Winograd(WinogradLayout):
                 slot = products + (tile - call.first) * self.blocks.width
                 self._transform_output(slot, half, biases, writer, tile, block)
 
-    def _read_rounded(self, reader: TileReader, room: Ptr, tile: Int, first: Index, last: Index, slot: Ptr) -> None:
+    def _read_scaled(
+        self, scaled: Scaled, reader: TileReader, room: Ptr, tile: Int, first: Index, last: Index, slot: Ptr
+    ) -> None:
         stride = odd_lines(self.chunk)
         for channel in loop(first, last, self.chunk):
             reader._replace(source=reader.source + channel, point_stride=stride).transform(tile, 0, self.chunk, room)
-            rows = slot + channel // self.chunk * (self.points * self.input_stride)
-            for point in loop(self.points):
-                (rows + (point * self.input_stride + self.row)).claim()
-                int16.round_row(room + point * stride, rows + point * self.input_stride, self.chunk, self.source.lanes)
+            prepared = slot + channel // self.chunk * (self.points * self.input_stride)
+            sizes = self.points, self.chunk, self.source.lanes
+            scaled.prepare_rows(Rows(*sizes, lambda point: room + point * stride, prepared, self.input_stride))
 
     def _depth(self, chunk: Int) -> Index:
         """The steps that a chunk really has."""
@@ -82,10 +83,10 @@ class Winograd(WinogradLayout):
         """One chunk of channels, for one strip of tiles."""
         stop, width = itinerary.stop, self.blocks.width
         totals, zeros = (products + stop.totals).pinned(), [Vec.of(0, self.output.layout.lanes)] * self.tile.vectors
-        if self.int16:  # each point has its own scale, so they can meet only in memory
-            start, panel = self._add_products(pairs := int16.PairSums(rows, zeros), rows, itinerary, factors)
-            pairs.to_floats([start + (r * self.row + self.steps) for r in range(rows)], panel + self.steps * width)
-            pairs.store(totals, width, adding | (stop.earlier > 0))
+        if self.scaled:  # each point has its own scale, so they can meet only in memory
+            start, panel = self._add_products(scaled := self.scaled.sums(rows, zeros), rows, itinerary, factors)
+            scaled.unscale([start + (r * self.row + self.steps) for r in range(rows)], panel + self.steps * width)
+            scaled.store(totals, width, adding | (stop.earlier > 0))
             return
         sums = Sums(rows, zeros)
         with when(adding):

@@ -15,11 +15,11 @@ import itertools
 from dataclasses import dataclass
 from typing import Literal
 
-from dusknet.engines.native.kernels import int16
 from dusknet.engines.native.kernels.base import Kernel, Layout, Output, Part, ceil_div, divide, grid, task_count
 from dusknet.engines.native.kernels.filters import Filters
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks, Tile
+from dusknet.engines.native.kernels.scaled import Scaled
 from dusknet.engines.native.kernels.tiling import Tiling, odd_lines, work_of
 from dusknet.engines.native.kernels.toom_cook import Scheme
 from dusknet.engines.native.target import LINE
@@ -42,15 +42,16 @@ class WinogradLayout(Kernel):
     """Whether filters are transformed once, or afresh for each group, which takes a fraction of the memory."""
     phase: Phase = "all"
     """Few tiles cannot occupy every thread. Then one step transforms them, and the next shares out filters."""
-    int16: bool = False
-    """This needs stored filters, and whole chunks of whole pairs of vectors."""
+    scaled: Scaled | None = None
+    """This needs stored filters, and whole chunks."""
     pooling: int = 1
     """The output takes the largest of each square of this many results a side. Tiles must hold whole squares."""
 
     @property
     def label(self) -> str:
-        kind = " inputs" if self.phase == "inputs" else " int16" * self.int16 + " and maxpool" * (self.pooling > 1)
-        return f"winograd {self.columns.outputs}x{self.rows.outputs}{kind}"
+        extras = [self.scaled and self.scaled.label, self.pooling > 1 and "and maxpool"]
+        kind = ["inputs"] if self.phase == "inputs" else [extra for extra in extras if extra]
+        return " ".join([f"winograd {self.columns.outputs}x{self.rows.outputs}", *kind])
 
     @functools.cached_property
     def blocks(self) -> Blocks:
@@ -100,12 +101,12 @@ class WinogradLayout(Kernel):
     @property
     def filters(self) -> Filters:
         pieces, lanes = self.blocks.number * self.chunks, self.output.layout.lanes
-        return Filters(self.rows, self.columns, pieces, self.chunk, self.blocks.width, lanes, self.int16)
+        return Filters(self.rows, self.columns, pieces, self.chunk, self.blocks.width, lanes, self.scaled)
 
     @property
     def row(self) -> int:
         """Floats that a tile's chunk takes at one point."""
-        return int16.places(self.chunk) if self.int16 else self.chunk
+        return self.scaled.places(self.chunk) if self.scaled else self.chunk
 
     @functools.cached_property
     def input_stride(self) -> int:
@@ -134,7 +135,7 @@ class WinogradLayout(Kernel):
     @property
     def steps(self) -> int:
         """Of a product over one chunk."""
-        return self.chunk // 2 if self.int16 else self.chunk
+        return self.scaled.steps(self.chunk) if self.scaled else self.chunk
 
     @functools.cached_property
     def per_point(self) -> int:
@@ -149,13 +150,13 @@ class WinogradLayout(Kernel):
 
     @property
     def scratch_offsets(self) -> list[int]:
-        """Of a half-transformed tile, the tiles' corners, products, filters (or an unrounded tile), inputs, the end."""
+        """Of a half-transformed tile, the tiles' corners, products, filters (or an unscaled tile), inputs, the end."""
         fresh_filters = 0 if self.stored else self.filter_points * self.filter_stride
         sizes = (
             self.points * LINE,
             odd_lines(self.group),
             self.sums * self.product_stride,
-            self.points * odd_lines(self.chunk) if self.int16 else fresh_filters,
+            self.points * odd_lines(self.chunk) if self.scaled else fresh_filters,
             self.inputs_size if self.phase == "all" else 0,
         )
         return [0, *itertools.accumulate(sizes)]
@@ -168,6 +169,6 @@ class WinogradLayout(Kernel):
         if self.phase == "inputs":
             count = task_count(4 * self.tiles * self.points * self.source.vectors, threads)
             tiles = divide(self.tiles, count)
-            return grid(tiles, divide(self.source.padded, count // len(tiles), self.chunk if self.int16 else LINE))
+            return grid(tiles, divide(self.source.padded, count // len(tiles), self.chunk if self.scaled else LINE))
         groups = [(first, min(first + self.group, self.tiles)) for first in range(0, self.tiles, self.group)]
         return grid(groups, divide(self.blocks.number, 1 if self.phase == "all" else 32 * threads))
