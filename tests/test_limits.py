@@ -87,7 +87,7 @@ class Fences:
         return copy
 
     def install(self, patch):
-        def lay_out_arena(uses, target):
+        def lay_out_arena(uses):
             buffers = list(dict.fromkeys(buffer for buffers in uses for buffer in buffers))
             offsets, fences = self.lay_out([buffer.size for buffer in buffers])
             for buffer, offset in zip(buffers, offsets, strict=True):

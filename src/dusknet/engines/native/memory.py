@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, Layout, round_up
-from dusknet.engines.native.target import LINE, Target
+from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Array
 
 INPUT_FLAG, OUTPUT_FLAG = 0, 1
@@ -15,6 +15,8 @@ INPUT_FLAG, OUTPUT_FLAG = 0, 1
 
 _BLOCK = 8 << 20
 """Floats. Blocks this large get huge pages, and cost nothing until they are touched."""
+_SMALL_MAP, _SMALL_ARENA = 1 << 20, 3 << 20
+"""Floats that can stay in the caches, beside the weights."""
 
 
 class Buffer:
@@ -80,7 +82,7 @@ class Regions:
         return Address(buffer), self.constants[buffer.region][buffer.offset :][:floats]
 
 
-def lay_out_arena(uses: Sequence[Sequence[Buffer]], target: Target) -> int:
+def lay_out_arena(uses: Sequence[Sequence[Buffer]]) -> int:
     """Gives offsets to the buffers that each stage uses, and returns the arena's size.
 
     A map that fits the caches follows only maps of its own size. Each line then stays with the thread
@@ -88,7 +90,7 @@ def lay_out_arena(uses: Sequence[Sequence[Buffer]], target: Target) -> int:
     """
 
     def is_small(buffer: Buffer) -> bool:
-        return buffer.size < 8 * target.cache
+        return buffer.size < _SMALL_MAP
 
     small = {buffer for buffers in uses for buffer in buffers if is_small(buffer)}
     blocks: dict[int, Buffer] = {}
@@ -96,7 +98,7 @@ def lay_out_arena(uses: Sequence[Sequence[Buffer]], target: Target) -> int:
         blocks[size] = Buffer(pack([[buffer for buffer in buffers if buffer.size == size] for buffers in uses]))
     large = [[buffer for buffer in buffers if not is_small(buffer)] for buffers in uses]
     end = pack([list(blocks.values())], pack(large))
-    if end > 24 * target.cache:  # past the caches, memory counts for more
+    if end > _SMALL_ARENA:  # past the caches, memory counts for more
         end = pack([[blocks.get(buffer.size, buffer) for buffer in buffers] for buffers in uses])
     for buffer in small:
         buffer.offset += blocks[buffer.size].offset

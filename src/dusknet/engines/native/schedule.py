@@ -19,7 +19,7 @@ class Schedule:
         self.kernels = list({id(k): k for stage in self.stages for task in stage.tasks for k, *_ in task}.values())
         self.scratch = max(stage.scratch for stage in self.stages)
         uses = [[buffer for buffer, _ in stage.operands if buffer.region == ARENA] for stage in self.stages]
-        self.arena = lay_out_arena(uses, target)
+        self.arena = lay_out_arena(uses)
 
     def table(self, code: Callable[[Kernel], int]) -> Array:
         return self._table([stage.tasks for stage in self.stages], code)
