@@ -199,6 +199,21 @@ def test_a_non_finite_loss_is_never_saved(data):
     dusknet.load(cfg, "backup/net_last.weights")
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("variance", "size"), [(1, 88), (1, 100), (-1, 0)], ids=["huge", "infinite", "NaN"])
+def test_an_overflow_in_validation_scores_zero_and_ends_nothing(data, monkeypatch, variance, size):
+    """Early in a run, the running statistics can be far from those of any batch."""
+    run = training(data, cfg_for(110))
+    arrays = run.network.arrays
+    wrong = {
+        "layers.4.variance": np.full(16, variance, np.float32),
+        "layers.5.bias": np.float32([0, 0, size, 0, 9, 9, 9]),
+    }
+    assert wrong.keys() <= arrays().keys()
+    monkeypatch.setattr(run.network, "arrays", lambda: arrays() | wrong)
+    assert {step.iteration: step.score for step in run if step.score is not None} == {100: 0, 110: 0}
+
+
 def test_without_its_state_a_run_goes_on_from_the_header(data):
     list(training(data, cfg_for(6)))
     Path("backup/net_last.safetensors").unlink()

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from dusknet.engines.base import NotFiniteError
 from dusknet.engines.torch.engine import TorchEngine
 from dusknet.engines.torch.lowering import lower
 from dusknet.engines.torch.resizer import resize
+from dusknet.errors import NotFiniteError
 from dusknet.finding import Candidates, Heads
 from dusknet.graph.ops import Input
 from dusknet.graph.tensor import Tensor, concat
@@ -48,7 +48,7 @@ class DeviceFinder:
             sample, row, class_id = chosen.T
             values = torch.column_stack([boxes[sample, row], scores[sample, row, class_id]]).cpu().numpy()
             if not finite:
-                raise NotFiniteError(in_input=False)
+                raise NotFiniteError("output")
         samples, _, classes = chosen.cpu().numpy().T
         check_boxes(values)
         found = Candidates(values[:, :4], values[:, 4], classes)

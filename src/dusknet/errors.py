@@ -4,10 +4,22 @@ import difflib
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 
 class DusknetError(Exception):
     """Bad input. The message is one line: where, what is wrong, and the remedy."""
+
+
+class NotFiniteError(DusknetError):
+    def __init__(self, place: Literal["input", "output", "box"]) -> None:
+        super().__init__(place)
+
+    def __str__(self) -> str:
+        if self.args[0] == "input":
+            return "the input holds NaN or infinity; give values from 0 to 1"
+        what = "a box is infinitely large" if self.args[0] == "box" else "the network's output holds NaN or infinity"
+        return f"{what}; check that the weights belong to this cfg"
 
 
 class DusknetWarning(UserWarning):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
 from dusknet.graph.passes import Graph
 
@@ -20,16 +19,6 @@ class Engine(Protocol):
 
         In a run that is given a THRESHOLD, a cell in which none of them passes it may come out as zeros.
         """
-
-
-class NotFiniteError(DusknetError):
-    def __init__(self, in_input: bool) -> None:
-        super().__init__(in_input)
-
-    def __str__(self) -> str:
-        if self.args[0]:
-            return "the input holds NaN or infinity; give values from 0 to 1"
-        return "the network's output holds NaN or infinity; check that the weights belong to this cfg"
 
 
 class Timing(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.errors import DusknetError
+from dusknet.errors import NotFiniteError
 from dusknet.graph.evaluate import Evaluator
 from dusknet.graph.ops import BATCH, Array, Input, Shape
 from dusknet.graph.tensor import Tensor, constant
@@ -44,5 +44,5 @@ class Decoder:
 
 
 def check_boxes(boxes: Array) -> None:
-    if not np.isfinite(boxes).all():
-        raise DusknetError("a box is infinitely large; check that the weights belong to this cfg")
+    if not (np.abs(boxes) < 1e30).all():  # with room to count in pixels
+        raise NotFiniteError("box")

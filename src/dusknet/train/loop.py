@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
-from dusknet.errors import DusknetError, needing
+from dusknet.errors import DusknetError, NotFiniteError, needing
 
 with needing("train"):
     import safetensors  # noqa: F401
@@ -17,7 +17,6 @@ with needing("train"):
 from dusknet.ahead import ahead
 from dusknet.data.datasets import DataFile
 from dusknet.data.survey import Survey
-from dusknet.engines.base import NotFiniteError
 from dusknet.engines.native.target import default_threads
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.parameters import Parameters
@@ -191,18 +190,20 @@ class Training:
         if not self.task.metric or not (due or iteration == self.iterations):
             return None
         self._step.release()
-        try:
-            score = self._score(self.network.arrays(), self.team)
-        except NotFiniteError:  # early on, the running statistics can be too far off
+        if (score := self._score(self.network.arrays(), self.team)) is None:
             return 0.0
         if self.team.leads and (best is None or score >= best):
             self._save_weights("best")
             self.standing = self.standing._replace(best=score)
         return score
 
-    def _score(self, arrays: Parameters, team: Team) -> float:
+    def _score(self, arrays: Parameters, team: Team) -> float | None:
+        """None at an overflow: early on, the running statistics can be too far off."""
         settings = Settings(device=str(self.device), threads=self._threads, exif=self._options.exif)
-        return self.task.score(Model(self.architecture, arrays, self.task.names, settings), team)
+        try:
+            return self.task.score(Model(self.architecture, arrays, self.task.names, settings), team)
+        except NotFiniteError:
+            return None
 
     def _save(self, metrics: Metrics, stopping: bool) -> None:
         """`_last` goes last: once it is there, nothing of its iteration is left to do."""

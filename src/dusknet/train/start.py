@@ -31,7 +31,7 @@ class Start(NamedTuple):
     backup: Backup
     options: Options
     notes: list[str]
-    score: Callable[[Parameters], float]
+    score: Callable[[Parameters], float | None]
 
     def standing(self, seed: int, iterations: int) -> Standing:
         options, last, earlier = self.options, self.backup.last, self.backup.earlier_weights()

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
-from dusknet.engines.base import THRESHOLD, NotFiniteError, Timing
+from dusknet.engines.base import THRESHOLD, Timing
 from dusknet.engines.native.memory import INPUT_FLAG, OUTPUT_FLAG
 from dusknet.engines.native.plan import Plan, Step
 from dusknet.engines.native.planner import Planner
@@ -18,7 +18,7 @@ from dusknet.engines.native.reordering import mix_before_upsampling, pool_before
 from dusknet.engines.native.sieve import KEEP_ALL, sieve
 from dusknet.engines.native.target import Target, host
 from dusknet.engines.native.threads import Pool
-from dusknet.errors import DusknetError
+from dusknet.errors import DusknetError, NotFiniteError
 from dusknet.graph.ops import Array, Input
 from dusknet.graph.passes import Graph, for_inference
 from dusknet.graph.tensor import ancestry
@@ -113,7 +113,7 @@ class NativeNetwork:
                     workspace.run(pool, samples[first])
                     first += 1
                 if workspace.flags[INPUT_FLAG] or workspace.flags[OUTPUT_FLAG]:
-                    raise NotFiniteError(in_input=bool(workspace.flags[INPUT_FLAG]))
+                    raise NotFiniteError("input" if workspace.flags[INPUT_FLAG] else "output")
         return arguments[len(self._inputs) :]
 
     def profile(self) -> list[Timing]:

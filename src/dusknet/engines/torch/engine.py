@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 import torch
 
-from dusknet.engines.base import NotFiniteError, Runnable
+from dusknet.engines.base import Runnable
 from dusknet.engines.torch.lowering import PRIMITIVES, lower
 from dusknet.engines.torch.replay import Function, Replayed
 from dusknet.engines.torch.transfers import download, staged
-from dusknet.errors import DusknetError
+from dusknet.errors import DusknetError, NotFiniteError
 from dusknet.graph import ops
 from dusknet.graph.ops import Array
 from dusknet.graph.passes import Graph, fold_constants, for_inference
@@ -64,7 +64,7 @@ class TorchEngine:
             with self.settings():
                 *outputs, finite = download(replayed(*(staged(inputs[name], self.device) for name in names)))
             if not finite.all():
-                raise NotFiniteError(in_input=not finite[: len(names)].all())
+                raise NotFiniteError("output" if finite[: len(names)].all() else "input")
             return outputs
 
         return run
