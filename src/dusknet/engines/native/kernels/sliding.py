@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +16,9 @@ from dusknet.engines.native.kernels.product import Blocks
 from dusknet.engines.native.kernels.writer import Writer
 from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Window
+
+_SLAB, _SWEEP = 4 * LINE, 16
+"""A strip takes that many channels down that many lines, so that the rows it has seen stay in the first cache."""
 
 
 class Strip(NamedTuple):
@@ -50,8 +53,8 @@ class SlidingKernel(RowKernel):
 
     @property
     def _prefetches(self) -> bool:
-        """In a deep map each cell of a strip is a stream of its own. Short vectors would ask for a line too often."""
-        return self.output.layout.padded > 4 * LINE and self.output.layout.lanes >= LINE // 2
+        """In a deep map each cell of a strip is a stream of its own. That pays with two vectors to a cache line."""
+        return self.output.layout.padded > _SLAB and self.output.layout.lanes == LINE // 2
 
     def accesses(self) -> Sequence[Access | None]:
         return [Access(self.source, self.rows), *[None] * self.constants, *self.output.accesses()]
@@ -60,23 +63,32 @@ class SlidingKernel(RowKernel):
         layout = self.output.layout
         source, *constants = call.operands(1 + self.constants)
         writer = Writer(self.output, call)
-        longest = max(4, min(12, target().registers - 1 - self.columns.size))
-        length = ceil_div(layout.width, ceil_div(layout.width, longest))
-        # Strips at an edge get code of their own, which leaves out the padding. The others share a loop.
-        strips = [self._strip(x, min(length, layout.width - x)) for x in range(0, layout.width, length)]
-        for line in loop(call.first, call.last):
-            (sample, y), start = layout.locate(line), 0
-            top = y * self.rows.stride - self.rows.before
-            own, rows = source + self.source.offset(sample, top, 0), self._real_rows(top)
-            for strip, alike in itertools.groupby(strips):
-                stop = start + length * len(list(alike))
-                for x in loop(start, stop, length):
-                    for channel in loop(call.first_channel, call.last_channel, layout.lanes):
-                        for position, value in enumerate(self._slide(strip, own, constants, rows, x, channel)):
-                            if self._prefetches:
-                                writer.claim(line * layout.width + x + position, channel + 2 * LINE, 1)
-                            writer.write(value, line * layout.width + x, channel, position)
-                start = stop
+        sweep = _SWEEP if self.rows.size > self.rows.stride else 1
+        for lines in _spans(call.first, call.last, sweep):
+            for strip, x in self._strips():
+                for channels in _spans(call.first_channel, call.last_channel, _SLAB):
+                    for line in loop(*lines):
+                        (sample, y), pixel = layout.locate(line), line * layout.width + x
+                        top = y * self.rows.stride - self.rows.before
+                        own, rows = source + self.source.offset(sample, top, 0), self._real_rows(top)
+                        for channel in loop(*channels, layout.lanes):
+                            self._write(writer, self._slide(strip, own, constants, rows, x, channel), pixel, channel)
+
+    def _strips(self) -> Iterator[tuple[Strip, Int]]:
+        """A loop along a line. Strips at an edge get code of their own, which leaves out the padding."""
+        width, longest = self.output.layout.width, max(4, min(12, target().registers - 1 - self.columns.size))
+        length, start = ceil_div(width, ceil_div(width, longest)), 0
+        for strip, alike in itertools.groupby(self._strip(x, min(length, width - x)) for x in range(0, width, length)):
+            stop = start + length * len(list(alike))
+            for x in loop(start, stop, length):
+                yield strip, x
+            start = stop
+
+    def _write(self, writer: Writer, values: list[Vec], pixel: Int, channel: Int) -> None:
+        for position, value in enumerate(values):
+            if self._prefetches:
+                writer.claim(pixel + position, channel + 2 * LINE, 1)
+            writer.write(value, pixel, channel, position)
 
     def _slide(
         self, strip: Strip, source: Ptr, constants: list[Ptr], rows: tuple[Int, Int], x: Int, channel: Int
@@ -112,6 +124,12 @@ class SlidingKernel(RowKernel):
             if 0 <= start * window.stride + column < self.source.width:
                 uses.setdefault(column, []).append((position, tap))
         return Strip(outputs, dict(sorted(uses.items())))
+
+
+def _spans(first: Int, last: Int, length: int) -> Iterator[tuple[Int, Int]]:
+    """A loop over pieces of a range."""
+    for start in loop(first, last, length):
+        yield start, (start + length).minimum(last)
 
 
 class Depthwise(SlidingKernel):
