@@ -58,9 +58,12 @@ def add_convolution(
 def _choose(places: Places, conv: ops.Conv, root: Tensor) -> Direct | Winograd:
     x, weight, _ = root.inputs
     layouts = places.layout(x.shape), places.layout(root.shape)
-    kernel = costs.choose(conv, *layouts, places.target, places.threads, weight.varies)
-    if getattr(kernel, "scaled", None) == Folded() and (weight.varies or not can_fold(_factors(weight)[0])):
-        return costs.choose(conv, *layouts, places.target._replace(adders=False), places.threads, weight.varies)
+    unfolded = places.target._replace(adders=False)
+    if weight.varies:  # `can_fold` needs to see the weights
+        return costs.choose(conv, *layouts, unfolded, places.threads, True)
+    kernel = costs.choose(conv, *layouts, places.target, places.threads)
+    if getattr(kernel, "scaled", None) == Folded() and not can_fold(_factors(weight)[0]):
+        return costs.choose(conv, *layouts, unfolded, places.threads)
     return kernel
 
 

@@ -85,6 +85,12 @@ def loop(first: Index, second: Index | None = None, step: int = 1) -> Iterator[I
     code().position_at_end(after)
 
 
+def spans(first: Index, last: Index, length: int) -> Iterator[tuple[Int, Int]]:
+    """Loops over a range in spans of that length, of which the last may be shorter, and gives each one's ends."""
+    for start in loop(first, last, length):
+        yield start, (start + length).minimum(last)
+
+
 def pieces(count: int, size: int) -> Iterator[tuple[Int, int]]:
     """Loops over as few pieces of at most `size` as cover `count`, and gives each one's start and length.
 

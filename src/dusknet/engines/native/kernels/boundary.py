@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dusknet.engines.native.dsl import Int, Ptr, Vec, gathered, target
-from dusknet.engines.native.flow import Var, loop, when
+from dusknet.engines.native.flow import Var, loop, spans, when
 from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, Part, divide, grid, task_count
 from dusknet.engines.native.target import LINE
 
@@ -129,9 +129,9 @@ class Export(_Crossing):
         for sample in loop(call.first // plane, (call.last - 1) // plane + 1):
             first, last = (call.first - sample * plane).maximum(0), (call.last - sample * plane).minimum(plane)
             maps = source + layout.offset(sample, 0, 0), planes + sample * (layout.channels * plane)
-            for start in loop(first, last, self._RUN):
+            for run in spans(first, last, self._RUN):
                 for channel in loop(call.first_channel, call.last_channel, BLOCK):
-                    for pixel in loop(start, (start + self._RUN).minimum(last), self._pixels):
+                    for pixel in loop(*run, self._pixels):
                         check.see(self._block(*maps, pixel, last, channel))
         check.report(flag)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dusknet.engines.native.dsl import Int, Ptr, Vec, target
-from dusknet.engines.native.flow import Var, loop
+from dusknet.engines.native.flow import Var, loop, spans
 from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, ceil_div
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks
@@ -64,9 +64,9 @@ class SlidingKernel(RowKernel):
         source, *constants = call.operands(1 + self.constants)
         writer = Writer(self.output, call)
         sweep = _SWEEP if self.rows.size > self.rows.stride else 1
-        for lines in _spans(call.first, call.last, sweep):
+        for lines in spans(call.first, call.last, sweep):
             for strip, x in self._strips():
-                for channels in _spans(call.first_channel, call.last_channel, _SLAB):
+                for channels in spans(call.first_channel, call.last_channel, _SLAB):
                     for line in loop(*lines):
                         (sample, y), pixel = layout.locate(line), line * layout.width + x
                         top = y * self.rows.stride - self.rows.before
@@ -124,12 +124,6 @@ class SlidingKernel(RowKernel):
             if 0 <= start * window.stride + column < self.source.width:
                 uses.setdefault(column, []).append((position, tap))
         return Strip(outputs, dict(sorted(uses.items())))
-
-
-def _spans(first: Int, last: Int, length: int) -> Iterator[tuple[Int, Int]]:
-    """A loop over pieces of a range."""
-    for start in loop(first, last, length):
-        yield start, (start + length).minimum(last)
 
 
 class Depthwise(SlidingKernel):

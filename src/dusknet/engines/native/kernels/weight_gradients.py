@@ -8,7 +8,7 @@ import itertools
 from dataclasses import dataclass
 
 from dusknet.engines.native.dsl import Bool, Int, Ptr, Vec
-from dusknet.engines.native.flow import loop, pieces, when
+from dusknet.engines.native.flow import loop, pieces, spans, when
 from dusknet.engines.native.kernels.base import Call, Kernel, Layout, Part, ceil_div, divide
 from dusknet.engines.native.kernels.product import Sums, Tile
 from dusknet.engines.native.kernels.tiling import TileReader, Tiling, odd_lines
@@ -49,13 +49,12 @@ class DirectGradient(Kernel):
         first, last, share, piece = call.part
         result += self.result.offset(share, 0, 0)
         step = ceil_div(_RUN, self.gradient.width)
-        for top in loop(first, last, step):
-            lines = top, (top + step).minimum(last)
+        for top, bottom in spans(first, last, step):
             for vector, vectors in pieces(self.gradient.vectors, self.tile.vectors):
                 for weight, rows in pieces(self._weights, self.tile.rows):
                     with when((weight * self.slices // self._weights).compare("==", piece)):
                         channel = vector * self.gradient.lanes
-                        sums = self._sum(Tile(rows, vectors), source, gradient + channel, weight, *lines)
+                        sums = self._sum(Tile(rows, vectors), source, gradient + channel, weight, top, bottom)
                         totals = result + (weight * self.result.stride + channel)
                         sums.store(totals, self.result.stride, adding=top > first)
 

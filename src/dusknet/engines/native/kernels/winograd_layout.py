@@ -49,9 +49,10 @@ class WinogradLayout(Kernel):
 
     @property
     def label(self) -> str:
-        extras = [self.scaled and self.scaled.label, self.pooling > 1 and "and maxpool"]
-        kind = ["inputs"] if self.phase == "inputs" else [extra for extra in extras if extra]
-        return " ".join([f"winograd {self.columns.outputs}x{self.rows.outputs}", *kind])
+        name = f"winograd {self.columns.outputs}x{self.rows.outputs}"
+        if self.phase == "inputs":
+            return f"{name} inputs"
+        return name + (f" {self.scaled.label}" if self.scaled else "") + " and maxpool" * (self.pooling > 1)
 
     @functools.cached_property
     def blocks(self) -> Blocks:
