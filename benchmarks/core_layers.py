@@ -17,7 +17,7 @@ import torch.nn.functional as F
 
 from dusknet.engines.native import staging
 from dusknet.engines.native.bands import link_of
-from dusknet.model import Settings, seeded_model
+from dusknet.inference.model import Settings, seeded_model
 
 from timing import machine, ms, print_table, seconds_for, take_turns
 

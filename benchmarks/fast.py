@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dusknet.model import Model
+from dusknet.inference.model import Model
 from dusknet.nn import Network
 
 from peers import openvino

@@ -20,8 +20,8 @@ from dusknet.data.adapt import TEMPLATES
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.parameters import save, seeded
 from dusknet.nn import Network
-from dusknet.train.loop import Training
-from dusknet.train.options import Options
+from dusknet.training.loop import Training
+from dusknet.training.options import Options
 
 from plain import Plain, bare_step
 from timing import ms, print_table, take_turns

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-import dusknet.model
-from dusknet.engines.native.target import host, narrowed_to_avx2
-from dusknet.engines.onnx import to_onnx
+import dusknet.inference.model
+from dusknet.engines.native.codegen.target import host, narrowed_to_avx2
+from dusknet.export.onnx_graph import to_onnx
+from dusknet.inference.model import Settings, seeded_model
 from dusknet.layers.parameters import save
-from dusknet.model import Settings, seeded_model
 
 from peers import PEERS, Job
 from timing import SHARED, machine, ms, print_table, take_turns
@@ -93,7 +93,7 @@ def main():
     arguments = parser.parse_args()
     if arguments.avx2:
         os.environ["ONEDNN_MAX_CPU_ISA"], arguments.peers = "AVX2", ["OpenVINO"]
-        dusknet.model.host = lambda: narrowed_to_avx2(host())
+        dusknet.inference.model.host = lambda: narrowed_to_avx2(host())
     results = {}
     for entry in arguments.models:
         with tempfile.TemporaryDirectory() as folder:

@@ -6,7 +6,7 @@ import statistics
 import time
 from pathlib import Path
 
-from dusknet.engines.native.target import host
+from dusknet.engines.native.codegen.target import host
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 
 from dusknet.engines.torch.engine import use_threads
-from dusknet.train.loop import Training
-from dusknet.train.options import Options
+from dusknet.training.loop import Training
+from dusknet.training.options import Options
 
 from plain import Plain, bare_step
 from timing import SHARED, machine, ms, print_table, take_turns

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from dusknet.engines.native import program
+from dusknet.engines.native.codegen.target import host
 from dusknet.engines.native.gradient_planner import GradientPlanner
-from dusknet.engines.native.target import host
 from dusknet.engines.native.threads import Pool
 from dusknet.graph.ops import BATCH, Input
 from dusknet.graph.passes import for_inference

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dusknet.engines.native.target import host, narrowed_to_avx2
+from dusknet.engines.native.codegen.target import host, narrowed_to_avx2
 from dusknet.graph import ops
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.tensor import Tensor, constant

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from dusknet.train.loop import Training
-from dusknet.train.options import Options
+from dusknet.training.loop import Training
+from dusknet.training.options import Options
 
 from support import write_cfg
 

@@ -16,7 +16,7 @@ import pytest
 
 import dusknet
 from dusknet.engines.native import engine, memory, program, schedule
-from dusknet.model import Settings, seeded_model
+from dusknet.inference.model import Settings, seeded_model
 
 from support import assert_close, photo, write_cfg, write_detector, write_model
 
@@ -129,7 +129,7 @@ def wide_network(seed, folder):
 @needs_linux
 @pytest.mark.parametrize("seed", range(8))
 def test_kernels_touch_only_their_buffers(seed, tmp_path):
-    from test_random_networks import random_network
+    from engines.test_random_networks import random_network
 
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # a stray access kills the process
         pool.submit(run_between_fences, *(random_network if seed % 2 else wide_network)(seed, tmp_path)).result()
@@ -139,7 +139,7 @@ def train_between_fences(cfg, weights, x):
     import torch
 
     from dusknet.nn import Network
-    from dusknet.train.accelerated import Accelerated
+    from dusknet.training.accelerated import Accelerated
 
     def gradients():
         network = Network.load(cfg, weights)

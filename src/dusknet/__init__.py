@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from dusknet.errors import DusknetError, DusknetWarning
 
 if TYPE_CHECKING:
-    from dusknet.model import Model, load
-    from dusknet.streaming import Frame
+    from dusknet.inference.model import Model, load
+    from dusknet.inference.streaming import Frame
     from dusknet.vision.detections import Detections
 
 __all__ = ["Detections", "DusknetError", "DusknetWarning", "Frame", "Model", "load"]
@@ -22,4 +22,4 @@ def __getattr__(name: str) -> Any:
     """NumPy, Pillow and LLVM are imported only once they are needed."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("dusknet.model"), name)
+    return getattr(importlib.import_module("dusknet.inference.model"), name)

@@ -18,8 +18,8 @@ def declare(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from dusknet.data.anchors import find_anchors
     from dusknet.data.datasets import DataFile
+    from dusknet.inference.loading import find_files
     from dusknet.layers.architecture import Architecture
-    from dusknet.loading import find_files
 
     size, count, letterbox, cell = arguments.size or (416, 416), 9, False, None
     if arguments.cfg or arguments.weights or arguments.model:

@@ -24,10 +24,10 @@ def declare(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     import numpy as np
 
-    from dusknet.engines.native.target import host
+    from dusknet.engines.native.codegen.target import host
     from dusknet.graph.passes import flops_by_layer
-    from dusknet.loading import find_files
-    from dusknet.model import Settings, seeded_model
+    from dusknet.inference.loading import find_files
+    from dusknet.inference.model import Settings, seeded_model
 
     cfg, weights, _ = find_files(arguments.model or arguments.cfg, arguments.weights)
     model = options.load_model(arguments) if weights else seeded_model(cfg, Settings(**options.settings(arguments)))

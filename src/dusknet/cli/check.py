@@ -34,8 +34,8 @@ def run(arguments: Namespace) -> int:
     from dusknet.cli.outputs import is_annotated, refuse_to_replace
     from dusknet.data.datasets import DataFile
     from dusknet.data.survey import Survey
-    from dusknet.engines.native.target import default_threads
     from dusknet.layers.architecture import Architecture
+    from dusknet.utils.cores import default_threads
 
     refuse_to_replace(arguments.sheet, lambda _: is_annotated(arguments.sheet))
     data = DataFile(arguments.data, arguments.encoding, arguments.names)

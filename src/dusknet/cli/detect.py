@@ -18,7 +18,7 @@ from dusknet.cli.terminal import counted, say, with_progress
 if TYPE_CHECKING:
     from PIL import Image
 
-    from dusknet.streaming import Frame
+    from dusknet.inference.streaming import Frame
     from dusknet.vision.sources import Video
 
 
@@ -51,7 +51,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def run(arguments: Namespace) -> int:
-    from dusknet.cli.album import Album
+    from dusknet.cli.annotated import Album
     from dusknet.cli.outputs import json_array, result_of, terminating_gently
     from dusknet.cli.viewer import viewer
     from dusknet.vision.detections import tally

@@ -12,7 +12,7 @@ from dusknet.errors import DusknetError
 
 if TYPE_CHECKING:
     from dusknet.data.datasets import DataFile
-    from dusknet.model import Model
+    from dusknet.inference.model import Model
 
 _track = functools.partial(with_progress, description="Scoring")
 
@@ -54,13 +54,13 @@ def run(arguments: Namespace) -> None:
 
 
 def _detector(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
-    from dusknet.evaluate.detector import score_detector
+    from dusknet.evaluation.detector import score_detector
 
     classes = len(model.names)
     if arguments.coco or arguments.annotations:
-        from dusknet.evaluate import coco
+        from dusknet.evaluation import coco
     if arguments.plots:
-        from dusknet.evaluate import plots
+        from dusknet.evaluation import plots
     if arguments.annotations:
         pictures = data.pictures("valid")
         truth = coco.from_json(arguments.annotations, pictures, model.names)
@@ -93,7 +93,7 @@ def _detector(model: "Model", data: "DataFile", arguments: Namespace) -> dict[st
 
 
 def _classifier(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
-    from dusknet.evaluate.classifier import score_classifier
+    from dusknet.evaluation.classifier import score_classifier
 
     if arguments.coco or arguments.annotations:
         raise DusknetError(f"{model.architecture.path}: COCO's AP is for detectors, and this is a classifier")
@@ -105,7 +105,7 @@ def _classifier(model: "Model", data: "DataFile", arguments: Namespace) -> dict[
     )
     say(f"top 1 {scores.top_1:.4f}, top {scores.top} {scores.top_k:.4f} on {counted(report['pictures'], 'picture')}")
     if arguments.plots:
-        from dusknet.evaluate.plots import plot_confusion
+        from dusknet.evaluation.plots import plot_confusion
 
         plot_confusion(scores.confused, model.names, arguments.plots / "confusion.png")
     return report

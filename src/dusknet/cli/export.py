@@ -15,7 +15,7 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from dusknet.cli.outputs import refuse_to_replace
-    from dusknet.export import export
+    from dusknet.export.onnx_file import export
 
     refuse_to_replace(arguments.out, lambda _: arguments.out.suffix.lower() == ".onnx")
     error = export(options.load_model(arguments), arguments.out, raw=arguments.raw)

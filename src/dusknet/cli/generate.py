@@ -19,7 +19,7 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from dusknet.cli.terminal import say
-    from dusknet.generate import generate
+    from dusknet.inference.generate import generate
 
     prompt = os.fsencode(arguments.prompt)
     text = prompt + bytes(

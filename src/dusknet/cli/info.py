@@ -15,9 +15,9 @@ def run(arguments: Namespace) -> None:
     from dusknet.formats.weights import read_weights
     from dusknet.graph.ops import describe
     from dusknet.graph.passes import flops_by_layer
+    from dusknet.inference.loading import class_names, find_files
     from dusknet.layers.architecture import Architecture
     from dusknet.layers.parameters import unpack
-    from dusknet.loading import class_names, find_files
 
     cfg, weights, _ = find_files(arguments.model or arguments.cfg, arguments.weights)
     architecture = Architecture(cfg)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from dusknet.zoo import DEFAULT, NAMES
 
 if TYPE_CHECKING:
-    from dusknet.model import Model
+    from dusknet.inference.model import Model
 
 
 def add_sources(parser: ArgumentParser, kinds: str) -> None:
@@ -52,13 +52,13 @@ def add_precision(add: Callable[..., object]) -> None:
 
 
 def settings(arguments: Namespace) -> dict[str, Any]:
-    from dusknet.model import Settings
+    from dusknet.inference.model import Settings
 
     return {key: value for key, value in vars(arguments).items() if key in Settings._fields}
 
 
 def load_model(arguments: Namespace) -> "Model":
-    from dusknet.model import load
+    from dusknet.inference.model import load
 
     return load(
         arguments.model or arguments.cfg,

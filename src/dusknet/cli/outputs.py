@@ -14,7 +14,7 @@ from PIL import Image, PngImagePlugin
 
 from dusknet.errors import DusknetError, naming
 from dusknet.formats.files import replacing
-from dusknet.streaming import Frame
+from dusknet.inference.streaming import Frame
 from dusknet.vision.sources import Moment
 
 _SIGNATURE = "Annotated by dusknet"

@@ -14,7 +14,7 @@ from dusknet.cli import options
 from dusknet.cli.terminal import counted, say
 
 if TYPE_CHECKING:
-    from dusknet.train.loop import Training
+    from dusknet.training.loop import Training
 
 _LOG_SECONDS = 10
 
@@ -46,8 +46,8 @@ def _gpus(text: str) -> str:
 
 
 def run(arguments: Namespace) -> int:
-    from dusknet.train.loop import Training
-    from dusknet.train.options import Options
+    from dusknet.training.loop import Training
+    from dusknet.training.options import Options
     from dusknet.zoo import fetch
 
     if arguments.model and not arguments.weights:

@@ -15,12 +15,12 @@ from dusknet.compat.devices import gpu_or_cpu
 from dusknet.compat.hierarchy import check_tree_threshold
 from dusknet.compat.image import IMAGE
 from dusknet.data.datasets import DataFile
-from dusknet.engines.native.suppressor import suppress, zero_suppressed
+from dusknet.engines.native.nms import suppress, zero_suppressed
 from dusknet.errors import DusknetError
-from dusknet.finding import Candidates
 from dusknet.graph.ops import Array
+from dusknet.inference.model import load
+from dusknet.inference.postprocess import Candidates
 from dusknet.layers.decoder import Rows
-from dusknet.model import load
 from dusknet.vision.boxes import corners
 from dusknet.vision.drawing import draw_boxes as draw_on_canvas
 from dusknet.vision.fit import Fit

@@ -11,7 +11,7 @@ import numpy as np
 
 from dusknet.compat.blobs import blobFromImage, blobFromImages
 from dusknet.compat.dnn_net import Net
-from dusknet.engines.native.suppressor import suppress
+from dusknet.engines.native.nms import suppress
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from dusknet.compat.devices import gpu_or_cpu
-from dusknet.engines.native.suppressor import zero_suppressed
+from dusknet.engines.native.nms import zero_suppressed
 from dusknet.errors import DusknetError, suggestion
 from dusknet.formats.weights import read_weights
 from dusknet.graph.ops import Array
+from dusknet.inference.loading import class_names
+from dusknet.inference.model import Model, Settings
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.decoder import Rows
 from dusknet.layers.options import parse
 from dusknet.layers.parameters import unpack
-from dusknet.loading import class_names
-from dusknet.model import Model, Settings
-from dusknet.recent import Recent
+from dusknet.utils.lru import Recent
 
 _STEMS = {
     "convolutional": "conv",

@@ -1,7 +1,7 @@
 """The threshold at which a tree of classes is followed."""
 
 from dusknet.errors import DusknetError
-from dusknet.model import Model
+from dusknet.inference.model import Model
 
 
 def check_tree_threshold(model: Model, threshold: float) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from dusknet.engines.native.engine import NativeEngine
-from dusknet.engines.native.resizer import Resizer
-from dusknet.engines.native.target import default_threads
+from dusknet.engines.native.resize import Resizer
 from dusknet.graph.ops import Array
+from dusknet.utils.cores import default_threads
 from dusknet.vision.fit import Fit
 from dusknet.vision.pictures import Pixels
 

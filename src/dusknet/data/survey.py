@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dusknet.ahead import ahead
 from dusknet.data.datasets import Boxed, Classed, DataFile
 from dusknet.data.findings import Findings
 from dusknet.errors import DusknetError, naming
 from dusknet.graph.ops import Array
 from dusknet.layers.architecture import Architecture
+from dusknet.utils.prefetch import ahead
 from dusknet.vision.boxes import corners
 from dusknet.vision.pictures import decode_and_tell_if_turned
 

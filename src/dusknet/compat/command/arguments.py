@@ -11,7 +11,7 @@ from dusknet.errors import DusknetError, suggestion
 
 if TYPE_CHECKING:
     from dusknet.data.datasets import DataFile
-    from dusknet.model import Model
+    from dusknet.inference.model import Model
 
 SWITCHES = {
     *("dont_show", "ext_output", "save_labels", "letter_box", "benchmark", "benchmark_layers", "dontdraw_bbox"),
@@ -71,7 +71,7 @@ class Arguments:
 
     def model(self, data: str | None, cfg: str, weights: str) -> "Model":
         from dusknet.compat.hierarchy import check_tree_threshold
-        from dusknet.model import load
+        from dusknet.inference.model import load
 
         names, device = self.data_file(data).names_file if data else None, [*self.devices(), "cpu"][0]
         model = load(Path(cfg), weights, names, letterbox=self["letter_box"], device=device)

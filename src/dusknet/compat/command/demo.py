@@ -22,8 +22,8 @@ from dusknet.compat.command import lines
 from dusknet.compat.command.arguments import Arguments
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
-from dusknet.model import Model
-from dusknet.streaming import Frame, Streamer
+from dusknet.inference.model import Model
+from dusknet.inference.streaming import Frame, Streamer
 from dusknet.vision.detections import Detections
 from dusknet.vision.live import Kind, LiveServer
 from dusknet.vision.pictures import Pixels, to_pillow

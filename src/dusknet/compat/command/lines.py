@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 
 from dusknet.cli.terminal import printable
-from dusknet.model import Model
+from dusknet.inference.model import Model
 from dusknet.vision.detections import Detections
 
 _TYPE_NUMBERS = {"region": 27, "yolo": 28, "Gaussian_yolo": 29}

@@ -14,9 +14,9 @@ from dusknet.compat.command import lines
 from dusknet.compat.command.arguments import Arguments
 from dusknet.data.datasets import label_paths
 from dusknet.errors import DusknetError, naming
+from dusknet.inference.model import Model
+from dusknet.inference.streaming import Frame
 from dusknet.layers.architecture import Architecture
-from dusknet.model import Model
-from dusknet.streaming import Frame
 from dusknet.vision.detections import Detections
 from dusknet.vision.pictures import Pixels
 

@@ -13,12 +13,12 @@ from dusknet.cli.terminal import printable
 from dusknet.compat.command import lines
 from dusknet.compat.command.arguments import Arguments
 from dusknet.data.datasets import DataFile
-from dusknet.engines.native.suppressor import suppress
+from dusknet.engines.native.nms import suppress
 from dusknet.errors import DusknetError
-from dusknet.evaluate.classifier import ClassifierScores
-from dusknet.evaluate.detector import RESULTS_LOWEST_SCORE, RESULTS_NMS, score_detector
+from dusknet.evaluation.classifier import ClassifierScores
+from dusknet.evaluation.detector import RESULTS_LOWEST_SCORE, RESULTS_NMS, score_detector
 from dusknet.formats.files import locate, replacing
-from dusknet.model import Model
+from dusknet.inference.model import Model
 from dusknet.vision.boxes import overlap
 from dusknet.vision.detections import Detections
 

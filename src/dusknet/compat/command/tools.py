@@ -13,11 +13,11 @@ from dusknet.data.datasets import DataFile
 from dusknet.errors import DusknetError
 from dusknet.formats.files import replacing
 from dusknet.formats.weights import read_weights
-from dusknet.generate import generate
 from dusknet.graph.passes import flops_by_layer
+from dusknet.inference.generate import generate
+from dusknet.inference.model import Settings, seeded_model
 from dusknet.layers import parameters
 from dusknet.layers.architecture import Architecture
-from dusknet.model import Settings, seeded_model
 
 
 def calc_anchors(arguments: Arguments, data: str) -> None:
@@ -38,7 +38,7 @@ def calc_anchors(arguments: Arguments, data: str) -> None:
     print(f"\n{counters}\n\n avg IoU = {100 * anchors.fit:2.2f} % \n\nSaving anchors to the file: anchors.txt ")
     print(f"anchors = {text}")
     if arguments["show"]:
-        from dusknet.evaluate.plots import plot
+        from dusknet.evaluation.plots import plot
 
         with plot(Path("cloud.png"), (6, 6)) as axes:
             axes.scatter(labels[:, 3] * size[0], labels[:, 4] * size[1], s=2, alpha=0.4)

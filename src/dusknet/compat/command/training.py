@@ -9,10 +9,10 @@ from dusknet.cli.terminal import say
 from dusknet.cli.train import begin, stopped_by_signals, where
 from dusknet.compat.command.arguments import Arguments
 from dusknet.errors import DusknetError
-from dusknet.train.loop import Training
-from dusknet.train.options import Options
-from dusknet.train.records import Progress
-from dusknet.train.start import EarlierRunError
+from dusknet.training.loop import Training
+from dusknet.training.options import Options
+from dusknet.training.records import Progress
+from dusknet.training.start import EarlierRunError
 from dusknet.vision.live import LiveServer
 from dusknet.vision.pictures import read_picture, to_pillow
 

@@ -10,11 +10,11 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dusknet.engines.native.codegen.target import LINE, Target
 from dusknet.engines.native.kernels.base import ARENA, SCRATCH, Access, Layout, ceil_div, round_up
 from dusknet.engines.native.kernels.pointwise import Move
 from dusknet.engines.native.memory import Address, Buffer, pack
 from dusknet.engines.native.plan import AnyStep, Call, Stage, Step
-from dusknet.engines.native.target import LINE, Target
 
 Rows = tuple[int, int]
 Band = list[Rows]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import llvmlite
 
-from dusknet.engines.native.target import Target
+from dusknet.engines.native.codegen.target import Target
 from dusknet.errors import DusknetError
 from dusknet.formats.files import cache_folder, replacing
 

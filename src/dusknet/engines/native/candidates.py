@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.kernels.base import Layout, Output, ceil_div, round_up
 from dusknet.engines.native.kernels.direct import Direct
 from dusknet.engines.native.kernels.folded import Folded
@@ -15,7 +16,6 @@ from dusknet.engines.native.kernels.scaled_direct import ScaledDirect
 from dusknet.engines.native.kernels.tiling import Tiling
 from dusknet.engines.native.kernels.toom_cook import Scheme, SpreadScheme, most_outputs
 from dusknet.engines.native.kernels.winograd import Winograd
-from dusknet.engines.native.target import Target
 from dusknet.graph.gradient_ops import SpreadConv
 from dusknet.graph.ops import Conv, Sliding, Window
 

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 import llvmlite.binding as llvm
 
 from dusknet.engines.native import cache
+from dusknet.engines.native.codegen.target import Target, host
 from dusknet.engines.native.dsl import Index, Words, write_function
-from dusknet.engines.native.target import Target, host
 
 
 class Generator(Protocol):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from dusknet.engines.native import cache
 from dusknet.engines.native.candidates import candidates, product_cycles
+from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.kernels.base import Layout, ceil_div, round_up
 from dusknet.engines.native.kernels.direct import Direct
 from dusknet.engines.native.kernels.winograd import Winograd
-from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Conv
 
 

@@ -16,7 +16,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 from llvmlite import ir
 
-from dusknet.engines.native.target import LINE, Target
+from dusknet.engines.native.codegen.target import LINE, Target
 
 I8, I32, I64, F32 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType()
 POINTER, VOID = ir.PointerType(), ir.VoidType()

@@ -10,17 +10,17 @@ from weakref import WeakKeyDictionary, WeakSet
 import numpy as np
 
 from dusknet.engines.base import THRESHOLD, Timing
+from dusknet.engines.native.codegen.target import Target, host
 from dusknet.engines.native.memory import INPUT_FLAG, OUTPUT_FLAG
 from dusknet.engines.native.plan import Plan, Step
 from dusknet.engines.native.planner import Planner
 from dusknet.engines.native.program import Program, Workspace
-from dusknet.engines.native.reordering import mix_before_upsampling, pool_before_activating
 from dusknet.engines.native.sieve import KEEP_ALL, sieve
-from dusknet.engines.native.target import Target, host
 from dusknet.engines.native.threads import Pool
 from dusknet.errors import DusknetError, NotFiniteError
 from dusknet.graph.ops import Array, Input
 from dusknet.graph.passes import Graph, for_inference
+from dusknet.graph.reordering import mix_before_upsampling, pool_before_activating
 from dusknet.graph.tensor import ancestry
 
 _LARGEST_ARENA = 2**31

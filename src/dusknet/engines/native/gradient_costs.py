@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from dusknet.engines.native import costs
 from dusknet.engines.native.candidates import schemes, suits_winograd
+from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.kernels.base import Layout, ceil_div, round_up
 from dusknet.engines.native.kernels.product import Tile, tiles
 from dusknet.engines.native.kernels.tiling import Tiling
 from dusknet.engines.native.kernels.weight_gradients import DirectGradient, WinogradGradient
-from dusknet.engines.native.target import Target
 from dusknet.graph.gradient_ops import WeightGradient
 
 Gradient = DirectGradient | WinogradGradient

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from dusknet.engines.native import gradient_costs
-from dusknet.engines.native.fusion import Group
 from dusknet.engines.native.kernels.base import Kernel, Output
 from dusknet.engines.native.kernels.pointwise import Reduction
 from dusknet.engines.native.kernels.row_sums import DepthwiseTaps, RowMoments
@@ -14,6 +13,7 @@ from dusknet.engines.native.kernels.unpooling import FindWinners, Unpooling
 from dusknet.engines.native.kernels.weight_gradients import DirectGradient
 from dusknet.engines.native.memory import Address
 from dusknet.engines.native.planner import Planner
+from dusknet.graph.fusion import Group
 from dusknet.graph.gradient_ops import DepthwiseGradient, Moments, Unpool, WeightGradient, Winners
 from dusknet.graph.tensor import Tensor
 

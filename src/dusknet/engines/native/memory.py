@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, Layout, round_up
-from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Array
 
 INPUT_FLAG, OUTPUT_FLAG = 0, 1

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from dusknet.engines.base import THRESHOLD
+from dusknet.engines.native.codegen.target import LINE, Target
 from dusknet.engines.native.kernels.base import FLAGS, Kernel, Layout, Output, round_up
 from dusknet.engines.native.kernels.boundary import Export, Import
 from dusknet.engines.native.kernels.pointwise import Axis, Resample
 from dusknet.engines.native.memory import INPUT_FLAG, OUTPUT_FLAG, Address, Buffer, Regions, View
 from dusknet.engines.native.plan import AnyStep, Step
-from dusknet.engines.native.target import LINE, Target
 from dusknet.graph import ops
 from dusknet.graph.evaluate import value_of
 from dusknet.graph.ops import BATCH, Array, Shape

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from dusknet.engines.native.convolutions import add_convolution
-from dusknet.engines.native.fusion import Group, Kind, fuse, kind_of, split_for_kernels
 from dusknet.engines.native.kernels.base import Kernel, Output, Term
 from dusknet.engines.native.kernels.pointwise import Axis, DepthMax, Lookup, Pointwise, Reduction, Resample
 from dusknet.engines.native.kernels.sliding import MaxPool
@@ -14,6 +13,7 @@ from dusknet.engines.native.places import Places, channels_last
 from dusknet.engines.native.plan import NumpyStep, Pause, Plan
 from dusknet.graph import ops
 from dusknet.graph.evaluate import value_of
+from dusknet.graph.fusion import Group, Kind, fuse, kind_of, split_for_kernels
 from dusknet.graph.ops import BATCH, Shape
 from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.compiler import address_of, function_of
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH, Kernel, Part
 from dusknet.engines.native.memory import allocate
 from dusknet.engines.native.plan import NumpyStep, Pause, Plan, Step
 from dusknet.engines.native.runtime import WORDS_PER_LINE
 from dusknet.engines.native.schedule import Schedule
-from dusknet.engines.native.target import Target
 from dusknet.engines.native.threads import Pool
 from dusknet.graph.ops import Array
 

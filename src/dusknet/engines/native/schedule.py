@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dusknet.engines.native import staging
+from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.kernels.base import ARENA, Kernel
 from dusknet.engines.native.memory import lay_out_arena
 from dusknet.engines.native.plan import AnyStep, Call
-from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Array
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from dusknet.engines.native.bands import Chain, Link, link_of
+from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.memory import Buffer
 from dusknet.engines.native.plan import AnyStep, Call, Stage, Step
-from dusknet.engines.native.target import Target
 
 _LONGEST = 9
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from dusknet.engines.native.compiler import Generator, function_of
 from dusknet.engines.native.runtime import STALLED, Close, Job, Lead, Serve
-from dusknet.engines.native.target import default_threads
 from dusknet.graph.ops import Array
+from dusknet.utils.cores import default_threads
 
 _SPINS, _SPINS_WHEN_CROWDED = 30_000, 200
 """About half a millisecond; but with more threads than cores, a spinner keeps a worker from its core."""

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from dusknet.engines.native.derivatives import has_rule
-from dusknet.engines.native.learning import Learner, Workshop
+from dusknet.engines.native.training import Learner, Workshop
 from dusknet.engines.torch.lowering import NORM_MOMENTUM, lower
 from dusknet.graph import ops
+from dusknet.graph.autodiff import has_rule
 from dusknet.graph.passes import Graph, Stretch, expand_activations, fold_constants, rewrite, stretches
 from dusknet.graph.tensor import Tensor, ancestry, zeros
-from dusknet.recent import Recent
+from dusknet.utils.lru import Recent
 
 
 class Hybrid:

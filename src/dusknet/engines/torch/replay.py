@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from dusknet.recent import Recent
+from dusknet.utils.lru import Recent
 
 Function = Callable[..., Sequence[torch.Tensor]]
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.dsl import Index, Int, Ptr, Words
-from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Window
 
 Part = tuple[int, int, int, int]

@@ -6,10 +6,10 @@ Both ways go through squares of four pixels by four channels, and raise a flag a
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.dsl import Int, Ptr, Vec, gathered, target
 from dusknet.engines.native.flow import Var, loop, spans, when
 from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, Part, divide, grid, task_count
-from dusknet.engines.native.target import LINE
 
 BLOCK = 4
 

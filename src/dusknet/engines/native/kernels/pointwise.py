@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, gathered, known, lanes_below, select
 from dusknet.engines.native.flow import Var, loop
 from dusknet.engines.native.kernels.base import Access, Call, Kernel, Layout, RowKernel
 from dusknet.engines.native.kernels.writer import Writer
-from dusknet.engines.native.target import LINE
 from dusknet.engines.native.vector_math import across_lanes
 from dusknet.graph.ops import Window
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.dsl import Bool, Position, Ptr, Vec, at_most
 from dusknet.engines.native.flow import Var, when
 from dusknet.engines.native.kernels.base import Layout, ceil_div
-from dusknet.engines.native.target import Target
 from dusknet.graph.ops import Array
 
 _MOST_ADDRESSES = 12

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.dsl import Int, Ptr, Vec
 from dusknet.engines.native.flow import loop
 from dusknet.engines.native.kernels.base import Call, round_up
@@ -11,7 +12,6 @@ from dusknet.engines.native.kernels.packing import Packing
 from dusknet.engines.native.kernels.scaled import Rows, Scaled
 from dusknet.engines.native.kernels.toom_cook import Scheme
 from dusknet.engines.native.kernels.writer import Writer
-from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Window
 
 _RUN = 4

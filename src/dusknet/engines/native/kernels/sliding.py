@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.dsl import Int, Ptr, Vec, target
 from dusknet.engines.native.flow import Var, loop, spans
 from dusknet.engines.native.kernels.base import Access, Call, Layout, RowKernel, ceil_div
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
 from dusknet.engines.native.kernels.product import Blocks
 from dusknet.engines.native.kernels.writer import Writer
-from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Window
 
 _SLAB, _SWEEP = 4 * LINE, 16

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from dusknet.engines.native import vector_math
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.dsl import Bool, Int, Ptr, Vec, select, target
 from dusknet.engines.native.flow import Var, loop, when, while_
 from dusknet.engines.native.kernels.base import Call, Kernel
-from dusknet.engines.native.target import LINE
 from dusknet.vision.boxes import Arithmetic, overlap_by
 
 MARGIN = LINE

@@ -9,11 +9,11 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.dsl import Index, Int, Ptr, Vec, known, select
 from dusknet.engines.native.flow import loop, when
 from dusknet.engines.native.kernels.base import Layout, ceil_div
 from dusknet.engines.native.kernels.toom_cook import Scheme, transform
-from dusknet.engines.native.target import LINE
 
 
 class Tiling(NamedTuple):

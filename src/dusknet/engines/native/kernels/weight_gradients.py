@@ -7,13 +7,13 @@ a map of [share][tap][channel][filter].
 import itertools
 from dataclasses import dataclass
 
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.dsl import Bool, Int, Ptr, Vec
 from dusknet.engines.native.flow import loop, pieces, spans, when
 from dusknet.engines.native.kernels.base import Call, Kernel, Layout, Part, ceil_div, divide
 from dusknet.engines.native.kernels.product import Sums, Tile
 from dusknet.engines.native.kernels.tiling import TileReader, Tiling, odd_lines
 from dusknet.engines.native.kernels.toom_cook import BackwardScheme, Scheme, transform
-from dusknet.engines.native.target import LINE
 from dusknet.graph.ops import Window
 
 _RUN = 64

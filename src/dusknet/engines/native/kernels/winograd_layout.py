@@ -15,6 +15,7 @@ import itertools
 from dataclasses import dataclass
 from typing import Literal
 
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.kernels.base import Kernel, Layout, Output, Part, ceil_div, divide, grid, task_count
 from dusknet.engines.native.kernels.filters import Filters
 from dusknet.engines.native.kernels.packing import CHANNEL, COLUMN, ROW, Packing
@@ -22,7 +23,6 @@ from dusknet.engines.native.kernels.product import Blocks, Tile
 from dusknet.engines.native.kernels.scaled import Scaled
 from dusknet.engines.native.kernels.tiling import Tiling, odd_lines, work_of
 from dusknet.engines.native.kernels.toom_cook import Scheme
-from dusknet.engines.native.target import LINE
 
 Phase = Literal["all", "inputs", "products"]
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dusknet.engines.native import vector_math
+from dusknet.engines.native.codegen.target import LINE
 from dusknet.engines.native.dsl import Bool, Index, Int, Vec
 from dusknet.engines.native.flow import loop, when
 from dusknet.engines.native.kernels.base import Call, Output, Term, ceil_div
-from dusknet.engines.native.target import LINE
 
 _LEAD = 512
 """Floats of work by which a prefetch runs ahead."""

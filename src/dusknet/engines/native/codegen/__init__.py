@@ -1,0 +1,1 @@
+"""From Python functions to machine code: the kernel DSL, instruction sets, the JIT and its cache."""

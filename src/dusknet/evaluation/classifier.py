@@ -1,0 +1,56 @@
+"""Top-k accuracy."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from dusknet.data.datasets import Classed
+from dusknet.evaluation.detector import Track
+from dusknet.graph.ops import Array
+from dusknet.inference.model import Model
+
+
+class ClassifierScores:
+    def __init__(self, names: Sequence[str], top: int) -> None:
+        self.names, self.top = names, min(top, len(names))
+        self.confused: Counter[tuple[int, int]] = Counter()
+        """Counts by true and likeliest class."""
+        self._pictures = self._first = self._within_top = 0
+
+    def add(self, probabilities: Array, true_class: int) -> None:
+        ranking = (-probabilities).argsort(kind="stable")[: self.top].tolist()
+        self.confused[true_class, ranking[0]] += 1
+        self._pictures += 1
+        self._first += true_class == ranking[0]
+        self._within_top += true_class in ranking
+
+    @property
+    def top_1(self) -> float:
+        return self._first / self._pictures
+
+    @property
+    def top_k(self) -> float:
+        return self._within_top / self._pictures
+
+    def report(self) -> dict[str, Any]:
+        truths, pictures = Counter[int](), self.confused.total()
+        for (true_class, _), count in self.confused.items():
+            truths[true_class] += count
+        return {
+            "top1": self.top_1,
+            f"top{self.top}": self.top_k,
+            "pictures": pictures,
+            "classes": [
+                {"name": name, "truths": truths[index], "top1": self.confused[index, index] / max(truths[index], 1)}
+                for index, name in enumerate(self.names)
+            ],
+        }
+
+
+def score_classifier(
+    model: Model, samples: Sequence[Classed], top: int = 5, track: Track | None = None
+) -> ClassifierScores:
+    scores = ClassifierScores(model.names, top)
+    for path, true_class in track(samples, len(samples)) if track else samples:
+        scores.add(model.probabilities(path), true_class)
+    return scores

@@ -1,0 +1,172 @@
+"""Darknet's own protocol for scoring a detector, as `detector map` applies it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dusknet.data.datasets import Boxed
+from dusknet.engines.native.nms import suppress
+from dusknet.formats.labels import Labels
+from dusknet.graph.ops import Array
+from dusknet.inference.model import Model
+from dusknet.vision.boxes import overlap
+from dusknet.vision.detections import Detections
+
+LOWEST_SCORE, NMS = 0.005, 0.45
+RESULTS_LOWEST_SCORE, RESULTS_NMS = 0.001, 0.6
+"""For results that others score, as in `detector valid`."""
+
+Track = Callable[[Iterable[Any], int], Iterable[Any]]
+"""Wraps a known number of items, to show progress."""
+
+
+class Curve(NamedTuple):
+    """One class's detections, best first."""
+
+    scores: Array
+    hits: Array
+    counted: Array
+    """The hits as TP and FP count them."""
+    ious: Array
+    truths: int
+
+    @property
+    def recall(self) -> Array:
+        return np.asarray(np.cumsum(self.hits) / max(self.truths, 1))
+
+    @property
+    def precision(self) -> Array:
+        return np.asarray(np.cumsum(self.hits) / np.arange(1, len(self.hits) + 1))
+
+    def average_precision(self, points: int = 0) -> float:
+        """The area under the best precision at each recall or beyond, or its mean at that many recalls."""
+        envelope = np.maximum.accumulate(self.precision[::-1])[::-1]
+        if not points:
+            return float(envelope[self.hits].sum() / max(self.truths, 1))
+        return float(np.append(envelope, 0)[np.searchsorted(self.recall, np.arange(points) / (points - 1))].mean())
+
+    def counts(self, threshold: float) -> dict[str, Any]:
+        listed = self.scores > threshold
+        tp, fp = int((listed & self.counted).sum()), int((listed & ~self.counted).sum())
+        return {
+            "tp": tp,
+            "fp": fp,
+            "fn": self.truths - tp,
+            "precision": tp / max(tp + fp, 1),
+            "recall": tp / max(self.truths, 1),
+            "f1": 2 * tp / max(tp + fp + self.truths, 1),
+            "average_iou": float(self.ious[listed & self.counted].sum() / max(tp + fp, 1)),  # a false one counts 0
+        }
+
+
+class DetectorScores:
+    """A detection hits the truth of its class that it overlaps most, unless a better one already has."""
+
+    def __init__(self, names: Sequence[str], iou: float = 0.5, threshold: float = 0.25) -> None:
+        self.names, self.iou, self.threshold = names, iou, threshold
+        self.pictures = 0
+        self.confused: Counter[tuple[int, int]] = Counter()
+        """Counts by true and detected class at the threshold. The last index stands for nothing."""
+        self._truths = np.zeros(len(names), int)
+        self._rows: list[Array] = [np.zeros((0, 5), np.float32)]
+
+    def add(self, found: Detections, labels: Labels, order: Array | None = None) -> None:
+        """`order` is that in which detections claim truths for TP and FP; by default, best first."""
+        true_class = labels[:, 0].astype(int)
+        ious = overlap(found.relative, labels[:, 1:])
+        own_class = ious * (found.class_id[:, None] == true_class)
+        hits, iou, _ = self._match(own_class)
+        counted = hits if order is None else self._match(own_class[order])[0][order.argsort()]
+        self._rows.append(np.column_stack([found.class_id, found.confidence, hits, counted, iou]).astype(np.float32))
+        np.add.at(self._truths, true_class, 1)
+        self.pictures += 1
+
+        listed, nothing = found.confidence > self.threshold, len(self.names)
+        hits, _, truth = self._match(ious[listed])
+        pairs = zip(np.where(hits, np.append(true_class, 0)[truth], nothing), found.class_id[listed], strict=True)
+        for true, detected in (*pairs, *((missed, nothing) for missed in np.delete(true_class, truth[hits]))):
+            self.confused[int(true), int(detected)] += 1
+
+    def extend(self, other: "DetectorScores") -> None:
+        """As if its pictures were added here."""
+        self.pictures += other.pictures
+        self.confused += other.confused
+        self._truths += other._truths
+        self._rows += other._rows
+
+    def _match(self, ious: Array) -> tuple[Array, Array, Array]:
+        ious = np.pad(ious, ((0, 0), (0, 1)))  # so that a picture without truths has a column
+        truth, best = ious.argmax(1), ious.max(1)
+        claims = np.flatnonzero(best > self.iou)
+        hits = np.zeros(len(ious), bool)
+        hits[claims[np.unique(truth[claims], return_index=True)[1]]] = True
+        return hits, best, truth
+
+    def curves(self) -> tuple[list[Curve], Curve]:
+        """Each class's, and that of all together."""
+        rows = np.concatenate(self._rows)
+        rows = rows[np.argsort(-rows[:, 1], kind="stable")]
+        by_class = rows[np.argsort(rows[:, 0], kind="stable")]
+        parts = np.split(by_class, np.searchsorted(by_class[:, 0], np.arange(1, len(self.names))))
+
+        def curve(part: Array, truths: int) -> Curve:
+            return Curve(part[:, 1], part[:, 2] > 0, part[:, 3] > 0, part[:, 4], int(truths))
+
+        return list(map(curve, parts, self._truths)), curve(rows, self._truths.sum())
+
+    def report(self, points: int = 0) -> dict[str, Any]:
+        """A class that has no truths counts 0 in the mean, as in Darknet."""
+        curves, whole = self.curves()
+        classes = [
+            {
+                "name": name,
+                "truths": curve.truths,
+                "ap": curve.average_precision(points),
+                **curve.counts(self.threshold),
+            }
+            for name, curve in zip(self.names, curves, strict=True)
+        ]
+        f1 = np.append(2 * np.cumsum(whole.hits) / (np.arange(1, len(whole.hits) + 1) + whole.truths), 0)
+        # Any threshold between the last score taken and the next gives that F1.
+        bounds = np.append(whole.scores, [LOWEST_SCORE] * 2)[f1.argmax() :][:2]
+        return {
+            f"map{round(100 * self.iou)}": float(np.mean([entry["ap"] for entry in classes])),
+            "points": points,
+            "pictures": self.pictures,
+            "threshold": self.threshold,
+            **whole.counts(self.threshold),
+            "best_f1": float(f1.max()),
+            "best_f1_threshold": float(bounds.mean()),
+            "classes": classes,
+        }
+
+
+def score_detector(
+    model: Model,
+    samples: Sequence[Boxed],
+    iou: float = 0.5,
+    threshold: float = 0.25,
+    track: Track | None = None,
+    *,
+    c_counts: bool = False,
+) -> DetectorScores:
+    """`c_counts` counts TP and FP as the C program does, where a worse detection can take a better one's truth."""
+    scores = DetectorScores(model.names, iou, threshold)
+    frames = model.stream([sample.path for sample in samples], min(LOWEST_SCORE, threshold), 0 if c_counts else NMS)
+    for frame, sample in zip(track(frames, len(samples)) if track else frames, samples, strict=True):
+        found, order = frame.detections, None
+        if c_counts:
+            kept = suppress(found.relative, found.confidence, found.class_id, NMS, model.heads.nms_exponent)
+            found, order = found[kept], _c_ranks(found)[kept].argsort(kind="stable")
+        scores.add(found, sample.labels, order)
+    return scores
+
+
+def _c_ranks(found: Detections) -> Array:
+    """Where the C program's NMS leaves each box: it sorts all by each class's score in turn, the last class last."""
+    boxes, box = np.unique(found.relative, axis=0, return_inverse=True)
+    scores = np.zeros((len(found.names), len(boxes)), np.float32)
+    scores[found.class_id, box.ravel()] = found.confidence
+    return np.lexsort(-scores).argsort()[box.ravel()]

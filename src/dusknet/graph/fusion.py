@@ -1,0 +1,107 @@
+"""Sorts a graph's ops into the groups that one kernel each computes."""
+
+from enum import Enum, auto
+
+from dusknet.graph import gradient_ops, ops
+from dusknet.graph.ops import BATCH, Window
+from dusknet.graph.passes import Graph, consumers, rewrite
+from dusknet.graph.reordering import halves
+from dusknet.graph.tensor import Tensor, ancestry
+
+
+class Kind(Enum):
+    GIVEN = auto()  # an input, or a constant that stands for every sample; or weights, seen another way
+    VIEW = auto()  # some channels of another map
+    JOIN = auto()  # maps side by side in one buffer
+    FORMULA = auto()
+    KERNEL = auto()
+    LOOKUP = auto()  # a rearrangement with no simpler description
+    NUMPY = auto()
+
+
+def kind_of(tensor: Tensor) -> Kind:
+    op, rank = tensor.op, len(tensor.shape)
+    is_map = rank <= 4 and tensor.shape[0] in (BATCH, 1)
+    match op:
+        case ops.Input() | ops.Repeat() | gradient_ops.Turned():
+            return Kind.GIVEN
+        case ops.Slice(axis=1, step=1) if is_map:
+            return Kind.VIEW
+        case ops.Concat(axis=1) if is_map:
+            return Kind.JOIN
+        case ops.Pad(margins) if is_map and not any(map(any, margins[2:])):
+            return Kind.JOIN
+        case ops.Pad(((0, 0), (0, 0), _, _)) | ops.Upsample():
+            return Kind.KERNEL
+        case ops.Slice(axis=2 | 3) if is_map and rank == 4:
+            return Kind.KERNEL
+        case ops.Movement():
+            return Kind.LOOKUP
+        case ops.Elementwise() if is_map:
+            return Kind.FORMULA
+        case ops.Sliding() | ops.DepthMax() | ops.Reduce() | gradient_ops.Moments() if is_map:
+            return Kind.KERNEL
+    return Kind.NUMPY
+
+
+def split_for_kernels(graph: Graph) -> list[Tensor]:
+    """Splits the ops that are cheaper as two."""
+
+    def rule(x: Tensor) -> Tensor:
+        match x.op:
+            case ops.MaxPool(rows, columns) if min(rows.size, columns.size) > 3:
+                across = Tensor(ops.MaxPool(Window(1), columns), *x.inputs)  # first, so that the same cell wins a tie
+                return Tensor(ops.MaxPool(rows, Window(1)), across)
+            case ops.Reduce(function, axes) if {2, 3} <= set(axes) and min(x.inputs[0].shape[2:]) > 1 and x.varies:
+                each_row = Tensor(ops.Reduce(function, (3,)), *x.inputs)  # threads can share these, and bands hold them
+                return Tensor(ops.Reduce(function, tuple(axis for axis in axes if axis != 3)), each_row)
+            case ops.Pad((_, channels, rows, columns)):
+                return x.inputs[0].pad(rows, columns).pad(channels, (0, 0), (0, 0))
+        return x
+
+    return rewrite(graph, rule)
+
+
+class Group:
+    """At most one op that needs a kernel of its own, and the elementwise ops that follow it."""
+
+    def __init__(self, result: Tensor) -> None:
+        self.result = result
+        self.root: Tensor | None = None
+        self.formula: list[Tensor] = []
+        self.pooled: Tensor | None = None
+        """A convolution that only the root reads, which halves it."""
+
+    def add(self, tensor: Tensor) -> None:
+        if kind_of(tensor) is Kind.FORMULA:
+            self.formula.insert(0, tensor)
+        else:
+            self.root = tensor
+
+    def can_take(self, tensor: Tensor) -> bool:
+        starts_it = self.root is None and kind_of(tensor) in (Kind.KERNEL, Kind.LOOKUP)
+        if isinstance(tensor.op, gradient_ops.WeightGradient):  # its kernels take no formula
+            return False
+        return tensor.shape == self.result.shape and (starts_it or kind_of(tensor) is Kind.FORMULA)
+
+
+def fuse(graph: Graph) -> list[Group]:
+    """The groups, in the order of their running. Only a group's result goes to memory."""
+    readers, outputs = consumers(graph), set(graph)
+    group_of: dict[Tensor, Group] = {}
+    groups = []
+    for tensor in reversed(ancestry(graph)):
+        if not tensor.varies:
+            continue
+        reader_kinds = {kind_of(reader) for reader in readers[tensor]} if tensor not in outputs else set()
+        if kind_of(tensor) is Kind.LOOKUP and reader_kinds == {Kind.LOOKUP}:
+            continue  # a chain of lookups is one lookup
+        if isinstance(tensor.op, ops.Conv) and reader_kinds and len(readers[tensor]) == 1 and halves(*readers[tensor]):
+            group_of[readers[tensor][0]].pooled = tensor
+            continue
+        homes = {group_of[reader] for reader in readers[tensor]} if reader_kinds == {Kind.FORMULA} else set()
+        if len(homes) != 1 or not (group := homes.pop()).can_take(tensor):
+            groups.append(group := Group(tensor))
+        group.add(tensor)
+        group_of[tensor] = group
+    return groups[::-1]

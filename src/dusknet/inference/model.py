@@ -1,0 +1,299 @@
+"""`load`, and the Model that it gives."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from dusknet.engines.base import Timing
+from dusknet.engines.native.codegen.target import host, with_int16
+from dusknet.engines.native.engine import NativeEngine, NativeNetwork
+from dusknet.engines.native.resize import Resizer
+from dusknet.errors import DusknetError, needing, warn
+from dusknet.formats.files import PathLike
+from dusknet.formats.weights import read_weights
+from dusknet.graph.ops import Array
+from dusknet.inference.loading import Names, class_names, find_files
+from dusknet.inference.postprocess import Candidates, Heads, look_at_tiles
+from dusknet.inference.runner import Runner
+from dusknet.inference.streaming import Frame, Streamer
+from dusknet.layers.architecture import Architecture
+from dusknet.layers.detection import Detection
+from dusknet.layers.parameters import Parameters, seeded, unpack
+from dusknet.layers.softmax import Softmax
+from dusknet.utils.cores import default_threads
+from dusknet.vision.detections import Detections
+from dusknet.vision.fit import Fit, Size
+from dusknet.vision.pictures import Picture, Pixels, packed, read_picture, view_picture, with_channels
+from dusknet.vision.sources import Sources
+
+if TYPE_CHECKING:
+    from dusknet.engines.torch.engine import TorchEngine
+    from dusknet.inference.device_postprocess import DeviceFinder
+
+EngineName = Literal["native", "torch"]
+Precision = Literal["exact", "fast"]
+
+_DEVICE_BATCH = 8
+
+
+class Settings(NamedTuple):
+    size: Size | None = None
+    letterbox: bool | None = None
+    engine: EngineName | None = None
+    device: str = "cpu"
+    precision: Precision = "exact"
+    threads: int | None = None
+    exif: bool = True
+
+
+def load(
+    cfg: PathLike | None = None,
+    weights: PathLike | None = None,
+    names: Names = None,
+    *,
+    size: Size | None = None,
+    letterbox: bool | None = None,
+    engine: EngineName | None = None,
+    device: str = "cpu",
+    precision: Precision = "exact",
+    threads: int | None = None,
+    exif: bool = True,
+    encoding: str = "utf-8",
+) -> "Model":
+    """Loads a Darknet model for inference, from its files or by name.
+
+    `cfg` and `names` default to the files of the same stem beside `weights`. `names` may be a .names
+    file, a .data file or a list. `size` is (width, height); it and `letterbox` default to the cfg's.
+    The engine is by default the native one on the CPU, and PyTorch on any other device.
+    """
+    files = find_files(cfg, weights)
+    architecture = Architecture(files.cfg)
+    if files.weights is None:
+        raise DusknetError(f"{files.cfg}: a model needs its weights too; give the .weights file")
+    parameters = unpack(architecture.specs_at(size), read_weights(files.weights))
+    labels = class_names(files.names if names is None else names, architecture.classes, encoding)
+    return Model(architecture, parameters, labels, Settings(size, letterbox, engine, device, precision, threads, exif))
+
+
+def seeded_model(cfg: PathLike, settings: Settings) -> "Model":
+    """A model with stand-in weights, for timing."""
+    architecture = Architecture(Path(cfg))
+    names = class_names(None, architecture.classes)
+    return Model(architecture, seeded(architecture.specs_at(settings.size)), names, settings)
+
+
+class Model:
+    """A network with its weights, ready to run. It may be shared by threads, forked and pickled."""
+
+    def __init__(
+        self, architecture: Architecture, parameters: Parameters, names: Sequence[str], settings: Settings
+    ) -> None:
+        settings = settings._replace(engine=settings.engine or ("native" if settings.device == "cpu" else "torch"))
+        self.architecture, self.parameters, self.names, self.settings = architecture, parameters, names, settings
+        self._net = net = architecture.build(settings.size, stateful=True)
+        _, self.channels, height, width = net.input.shape
+        self.size = (width, height)
+        self.letterbox = _letterboxes(architecture, settings.letterbox)
+        self.threads = default_threads() if settings.threads is None else settings.threads
+        self._native = NativeEngine(
+            parameters, self.threads, with_int16(host()) if settings.precision == "fast" else host()
+        )
+        self._resize = Resizer(self._native)
+        self._engine = _engine(self._native, settings)
+        self.runner = Runner(net, self._engine)
+        self._outputs = architecture.choose(None)
+        self.heads = Heads(net)
+        self._finds_on_device = settings.engine == "torch" and bool(self.heads.decoders) and not net.states
+        if not self._finds_on_device:
+            self.runner.compiled(self._outputs)
+
+    @functools.cached_property
+    def _device_finder(self) -> "DeviceFinder":
+        """It has its own copy of the weights, which `forward` has no use for."""
+        from dusknet.inference.device_postprocess import DeviceFinder
+
+        assert not isinstance(self._engine, NativeEngine)
+        return DeviceFinder(self._net, self.heads, self._engine)
+
+    def __repr__(self) -> str:
+        size = f"{self.size[0]}x{self.size[1]}"
+        return f"<Model {self.architecture.path.stem}: {size}, {len(self.names)} classes, {self.settings.engine}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.architecture, self.parameters, self.names, self.settings), (self.runner.state,)
+
+    def __setstate__(self, state: tuple[dict[str, Array]]) -> None:
+        (self.runner.state,) = state
+
+    def forward(self, x: Array, layers: Sequence[int] | None = None, steps: int | None = None) -> list[Array]:
+        """The outputs of `layers` for a float32 NCHW batch; by default, of every head or else the last layer.
+
+        A recurrent network takes `steps` x batch rows, time-major, and keeps its state until `reset`.
+        """
+        x, chosen = self.as_input(x), self.architecture.choose(layers)
+        steps = self.architecture.steps_for(len(x), steps) if self._net.states else 1
+        return self.runner(x, chosen, steps) if chosen else []
+
+    def as_input(self, x: Array) -> Array:
+        """Raises unless the runner can take it."""
+        x, shape = np.asarray(x), self._net.input.shape[1:]
+        if x.ndim == 2 and shape[1:] == (1, 1):
+            x = x[..., None, None]
+        if x.shape[1:] != shape or not len(x):
+            raise DusknetError(f"the input's shape is {x.shape}, but the model takes (batch, {str(shape)[1:]}")
+        if x.dtype.kind != "f":
+            raise DusknetError(f"the input is {x.dtype}; give float32 values from 0 to 1")
+        return x
+
+    def reset(self) -> None:
+        """Clears recurrent state."""
+        self.runner.reset()
+
+    def free_parameters(self) -> None:
+        """For a model that will only detect or classify. The native engine has packed a copy of its own for that."""
+        if self._engine is self._native:
+            self.parameters.clear()
+
+    def detect(
+        self,
+        picture: Picture,
+        threshold: float = 0.25,
+        nms: float = 0.45,
+        *,
+        bgr: bool = False,
+        clip: bool = True,
+        exif: bool | None = None,
+        tile: bool = False,
+    ) -> Detections:
+        """The boxes that score above `threshold`. `nms` is the overlap above which the worse box goes; 0 keeps all.
+
+        `tile` also looks at overlapping tiles, for small objects in large pictures.
+        """
+        self._check_detection(threshold, nms)
+        return self._detect([self._view(picture, bgr, exif)], threshold, nms, clip, tile)[0]
+
+    def stream(
+        self,
+        sources: Sources,
+        threshold: float = 0.25,
+        nms: float = 0.45,
+        *,
+        bgr: bool = False,
+        clip: bool = True,
+        exif: bool | None = None,
+        tile: bool = False,
+        on_error: Callable[[DusknetError], object] | None = None,
+    ) -> Iterator[Frame]:
+        """Detects in each picture of a folder, glob, list file, video, camera or iterable, in order.
+
+        An unreadable picture raises in its turn, or is handed to `on_error` and passed over.
+        """
+        self._check_detection(threshold, nms)
+        read = functools.partial(self._view, bgr=bgr, exif=exif)
+        detect = functools.partial(self._detect, threshold=threshold, nms=nms, clip=clip, tile=tile)
+        # A picture to each thread beats every thread on each picture, unless order matters to the network.
+        side_by_side = self.settings.engine == "native" and not self._net.states
+        start_thread = self._native.work_alone if side_by_side else None
+        batch = _DEVICE_BATCH if self._finds_on_device and not tile else 1
+        return Streamer(read, detect, self.threads, start_thread, batch).frames(sources, on_error)
+
+    def classify(
+        self, picture: Picture, top: int = 5, *, bgr: bool = False, exif: bool | None = None
+    ) -> list[tuple[str, float]]:
+        """The `top` classes with their probabilities. The short side is scaled to fit, and the centre cropped."""
+        if top < 1:
+            raise DusknetError(f"top is {top}; it must be 1 or more")
+        probabilities = self.probabilities(picture, bgr=bgr, exif=exif)
+        best = np.argsort(-probabilities, kind="stable")[:top]
+        return [(self.names[index], float(probabilities[index])) for index in best]
+
+    def probabilities(self, picture: Picture, *, bgr: bool = False, exif: bool | None = None) -> Array:
+        """What `classify` ranks: one for each class."""
+        if self.heads.decoders:
+            raise DusknetError(f"{self.architecture.path}: this network is a detector; use detect")
+        pixels = self._view(picture, bgr, exif)
+        (output,) = self.run(pixels, self.fit(pixels))
+        if output.size != len(self.names):
+            raise DusknetError(f"{self.architecture.path}: the output is a map, not classes; use forward")
+        last = self.architecture.layers[self._outputs[0]]
+        return last.absolute(output) if isinstance(last, Softmax) else output.ravel()
+
+    def read(self, picture: Picture, *, bgr: bool = False, exif: bool | None = None) -> Pixels:
+        """The pixels that boxes refer to."""
+        return packed(self._view(picture, bgr, exif))
+
+    def fit(self, pixels: Pixels) -> Fit:
+        """How this model lays a picture onto its input."""
+        lay = Fit.cover if not self.heads.decoders else Fit.letterbox if self.letterbox else Fit.stretch
+        return lay((pixels.shape[1], pixels.shape[0]), self.size)
+
+    def run(self, pixels: Pixels, fit: Fit, threshold: float | None = None) -> list[Array]:
+        """What `forward` gives for one picture; but cells whose objectness does not pass `threshold` may be zeros."""
+        return self.runner(self._resize(with_channels(pixels, self.channels), fit), self._outputs, 1, threshold)
+
+    def profile(self, layers: Sequence[int] | None = None) -> list[Timing]:
+        """The time of each of the native engine's stages, in one run."""
+        network = self.runner.compiled(self.architecture.choose(layers)).run
+        if not isinstance(network, NativeNetwork):
+            raise DusknetError("only the native engine has a profile")
+        return network.profile()
+
+    def _view(self, picture: Picture, bgr: bool, exif: bool | None) -> Pixels:
+        """A device needs them in order, and that is best done by the threads that read."""
+        read = read_picture if self._finds_on_device else view_picture
+        return read(picture, alpha=self.channels == 4, bgr=bgr, exif=self.settings.exif if exif is None else exif)
+
+    def _check_detection(self, threshold: float, nms: float) -> None:
+        if not self.heads.decoders:
+            raise DusknetError(f"{self.architecture.path}: this network has no detection head; use classify")
+        for name, value in (("threshold", threshold), ("nms", nms)):
+            if not 0 <= value <= 1:
+                raise DusknetError(f"{name} is {value}; it must be from 0 to 1")
+
+    def _detect(
+        self, pictures: Sequence[Pixels], threshold: float, nms: float, clip: bool, tile: bool
+    ) -> list[Detections]:
+        def look(*parts: Pixels) -> list[Candidates]:
+            return [found.suppressed(nms, self.heads.nms_exponent) for found in self._candidates(parts, threshold)]
+
+        if tile and self._net.states:
+            raise DusknetError(f"{self.architecture.path}: a recurrent network cannot look at tiles")
+        tiled = (look_at_tiles(lambda part: look(part)[0], pixels, self.size, nms) for pixels in pictures)
+        return [
+            Detections(*found, self.names, (pixels.shape[1], pixels.shape[0]), clip)
+            for pixels, found in zip(pictures, tiled if tile else look(*pictures), strict=True)
+        ]
+
+    def _candidates(self, pictures: Sequence[Pixels], threshold: float) -> list[Candidates]:
+        fits = list(map(self.fit, pictures))
+        if self._finds_on_device:
+            suited = [packed(with_channels(pixels, self.channels)) for pixels in pictures]
+            return self._device_finder(suited, fits, threshold)
+        outputs = (self.run(pixels, fit, threshold) for pixels, fit in zip(pictures, fits, strict=True))
+        return [self.heads.candidates(some, fit, threshold) for some, fit in zip(outputs, fits, strict=True)]
+
+
+def _letterboxes(architecture: Architecture, wanted: bool | None) -> bool:
+    letterbox = architecture.net.letter_box if wanted is None else wanted
+    if letterbox and any(isinstance(head, Detection) for head in architecture.heads.values()):
+        warn(f"{architecture.path}: Darknet cannot letterbox for a [detection] head, so pictures are stretched")
+        return False
+    return letterbox
+
+
+def _engine(native: NativeEngine, settings: Settings) -> "NativeEngine | TorchEngine":
+    for name, choices in (("engine", EngineName), ("precision", Precision)):
+        if getattr(settings, name) not in get_args(choices):
+            raise DusknetError(f"{name} is {getattr(settings, name)}; use {' or '.join(get_args(choices))}")
+    if native.threads < 1:
+        raise DusknetError(f"threads is {native.threads}; it must be 1 or more")
+    if settings.engine == "native":
+        if settings.device != "cpu":
+            raise DusknetError(f"the native engine runs on the CPU; for {settings.device}, choose the torch engine")
+        return native
+    with needing("train"):
+        from dusknet.engines.torch.engine import TorchEngine
+    return TorchEngine(native.parameters, settings.device, settings.threads, settings.precision == "fast")

@@ -1,0 +1,55 @@
+"""A network's training passes on the native kernels, and when those are worth it."""
+
+from collections.abc import Collection, Sequence
+
+import torch
+
+from dusknet.engines.native.codegen.target import host
+from dusknet.engines.native.training import Workshop
+from dusknet.engines.torch.hybrid import Hybrid
+from dusknet.graph.autodiff import has_rule
+from dusknet.graph.ops import StopGradient
+from dusknet.graph.passes import flops_of
+from dusknet.graph.tensor import Tensor, ancestry
+from dusknet.nn import Network
+from dusknet.training.tasks.base import Task
+from dusknet.utils.lru import Recent
+
+_LEAST_SHARE = 0.98
+"""Of the arithmetic. PyTorch is left with one thread, or its idle ones would spin on the kernels' cores."""
+_LEAST_VALUES, _SIZES = 3e7, 10
+"""That each layer must compute in a run, on average, to make up for compiling it; and how often random=1 does."""
+
+
+def pays(task: Task) -> bool:
+    net, samples = task.architecture.build(), task.rows * task.setting("max_batches")
+    tensors = ancestry(net.outputs)
+    covered = sum(flops_of(x) for x in tensors if has_rule(x)) >= _LEAST_SHARE * sum(map(flops_of, tensors))
+    long_enough = samples * sum(y.size for y in net.outputs) >= _LEAST_VALUES * len(net.outputs) * (
+        1 if task.steady else _SIZES
+    )
+    return covered and long_enough and not net.states
+
+
+class Accelerated:
+    """Gives what `network(x, layers)` gives. No gradient comes back from the `watched` layers."""
+
+    def __init__(self, network: Network, layers: Sequence[int], watched: Collection[int], threads: int) -> None:
+        self._network, self._layers, self._watched, self._workshop = network, layers, watched, Workshop(threads, host())
+        self._variants: Recent[object, Hybrid] = Recent(32)  # random=1 goes through a dozen sizes or two
+        self._shape = torch.Size()
+
+    def __call__(self, x: torch.Tensor) -> list[torch.Tensor]:
+        network = self._network
+        training = frozenset(index for index, layer in enumerate(network.layers) if layer.training)
+
+        def make() -> Hybrid:
+            outputs = network.architecture.build((x.shape[3], x.shape[2]), training=training).outputs
+            graph = [Tensor(StopGradient(), outputs[i]) if i in self._watched else outputs[i] for i in self._layers]
+            return Hybrid(graph, self._workshop)
+
+        if x.shape != self._shape:  # only one size at a time holds the memory of a whole pass
+            self._workshop.idle.clear()
+            self._shape = x.shape
+        named = dict(zip((spec.name for spec in network.specs), network.tensors(), strict=True))
+        return self._variants.get((x.shape[1:], training), make)({"input": x, **named})

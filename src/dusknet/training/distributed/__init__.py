@@ -1,0 +1,1 @@
+"""Data-parallel training on several devices or machines."""

@@ -1,0 +1,64 @@
+"""Draws planned batches, from decoded pictures that it keeps for as long as there is room."""
+
+import itertools
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dusknet.engines.native.warp import Source, warp
+from dusknet.graph.ops import Array
+from dusknet.training.tasks.augment import Plan
+from dusknet.utils.workers import Workers
+from dusknet.vision.fit import Size
+from dusknet.vision.pictures import Pixels, picture_size, read_picture, with_channels
+
+_CACHE_BYTES = 2 << 30
+
+
+class Painter:
+    def __init__(self, channels: int, exif: bool, threads: int) -> None:
+        self.channels, self._exif, self._threads = channels, exif, threads
+        self._pool = Workers(threads, "dusknet-augment")
+        self._kept: dict[Path, Source] = {}
+        self._room, self._lock = _CACHE_BYTES, threading.Lock()
+        self._sizes: dict[Path, Size] = {}
+
+    def sizes(self, paths: Sequence[Sequence[Path]]) -> Array:
+        new = {path for path in itertools.chain(*paths) if path not in self._sizes}
+        self._sizes.update(zip(new, self._pool.map(lambda path: picture_size(path, self._exif), new), strict=True))
+        return np.array([[self._sizes[path] for path in row] for row in paths])
+
+    def paint(self, plan: Plan, chosen: range, canvases: Pixels) -> None:
+        """Fills `canvases` with the chosen ones of the plan."""
+        at_hand = all(path in self._kept for number in chosen for path in plan.paths[number])
+        step = -(-len(chosen) // self._threads) if at_hand else 1  # or many large pictures would be decoded at once
+
+        def paint_some(start: int) -> None:
+            self._paint(plan, chosen[start : start + step], canvases[start : start + step])
+
+        self._pool.map(paint_some, range(0, len(chosen), step))
+
+    def _paint(self, plan: Plan, chosen: range, canvases: Pixels) -> None:
+        some = slice(chosen.start, chosen.stop)
+        sources = list(map(self._source, itertools.chain(*plan.paths[some])))
+        views = plan.places[some], plan.matrices[some], plan.colourings[some]
+        if plan.blended:
+            layers = np.empty((2 * len(canvases), *canvases.shape[1:]), np.uint8)
+            warp(sources, *views, layers)
+            canvases[...] = np.add(layers[::2], layers[1::2], dtype=np.uint16) // 2
+        else:
+            warp(sources, *views, canvases)
+        if plan.retouch:
+            for number, canvas in zip(chosen, canvases, strict=True):
+                canvas[...] = plan.retouch(number, canvas)
+
+    def _source(self, path: Path) -> Source:
+        if (source := self._kept.get(path)) is None:
+            pixels = read_picture(path, alpha=self.channels == 4, exif=self._exif)
+            source = Source(with_channels(pixels, self.channels))
+            with self._lock:
+                if path not in self._kept and source.pixels.nbytes <= self._room:
+                    self._kept[path], self._room = source, self._room - source.pixels.nbytes
+        return source

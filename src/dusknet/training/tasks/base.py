@@ -1,0 +1,123 @@
+"""What a network is trained on. A batch depends only on the seed and the iteration, so a run can be resumed."""
+
+import functools
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+
+from dusknet.data.datasets import Boxed, Classed
+from dusknet.graph.ops import Array
+from dusknet.inference.model import Model
+from dusknet.layers.architecture import Architecture
+from dusknet.training.distributed.process_group import Team
+from dusknet.training.tasks.augment import Plan, Random
+from dusknet.training.tasks.augmenter import Painter
+from dusknet.vision.fit import Size
+
+Sample = TypeVar("Sample", Boxed, Classed)
+
+
+class Batch(NamedTuple):
+    """One subdivision."""
+
+    x: torch.Tensor
+    truth: torch.Tensor
+
+
+class Task:
+    metric: str | None = None
+    """The name of the validation score, if there is one."""
+    epoch = 1
+    """Samples in the training set."""
+    for_gpu = False
+    """Whether batches should come in pinned memory, and in few shapes."""
+
+    def __init__(self, architecture: Architecture, names: Sequence[str]) -> None:
+        self.architecture, self.names = architecture, names
+        self.setting = functools.cache(functools.partial(architecture.setting, None))
+        self.subdivisions: int = self.setting("subdivisions")
+        if not 1 <= self.subdivisions <= self.setting("batch"):
+            raise architecture.net_section.header.error("subdivisions must be from 1 to batch")
+        self.per_pass: int = self.setting("batch") // self.subdivisions
+        self.rows = self.per_pass * self.subdivisions * architecture.net.time_steps
+        """In one iteration."""
+        self.unit = 2 if self.setting("contrastive") else 1
+        """Samples that must stay in one pass: under contrastive=1, pictures come in pairs."""
+
+    @property
+    def steady(self) -> bool:
+        """Whether every iteration has one size."""
+        return True
+
+    def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
+        raise NotImplementedError
+
+    def split(self, batch: Batch, pieces: int) -> list[Batch]:
+        """Into that many smaller passes, or as many as can be."""
+        steps = self.architecture.net.time_steps
+        size = -(-len(batch.x) // (steps * pieces * self.unit)) * self.unit
+        parts = (
+            [part.flatten(0, 1) for part in torch.split(torch.unflatten(rows, 0, (steps, -1)), size, 1)]
+            for rows in batch
+        )
+        return list(map(Batch, *parts))
+
+    def score(self, model: Model, team: Team) -> float:
+        """Of the whole validation set, of which each rank takes a share."""
+        raise NotImplementedError
+
+
+class PictureTask(Task, Generic[Sample]):
+    def __init__(
+        self,
+        architecture: Architecture,
+        names: Sequence[str],
+        train: Sequence[Sample],
+        valid: Sequence[Sample],
+        exif: bool,
+        threads: int,
+    ) -> None:
+        super().__init__(architecture, names)
+        if architecture.net.time_steps > 1:
+            raise architecture.net_section.options["time_steps"].error("training on video sequences is not supported")
+        self.train: Sequence[Sample] = train
+        self.valid: Sequence[Sample] = valid
+        self.epoch, self.metric = len(train), self.metric if valid else None
+        channels, height, width = architecture.input_shape()
+        self.size, self.painter = (width, height), Painter(channels, exif, threads)
+
+    def size_at(self, seed: int, iteration: int) -> Size:
+        return self.size
+
+    def plan(self, samples: Sequence[Sample], random: Random, size: Size) -> Plan:
+        """A canvas for each sample. In half of the iterations, it may take in others."""
+        raise NotImplementedError
+
+    def valid_share(self, team: Team) -> list[Sample]:
+        return [self.valid[index] for index in team.share(len(self.valid))]
+
+    def with_others(self, samples: Sequence[Sample], views: int, random: Random) -> list[list[Sample]]:
+        rows = [[sample] for sample in samples]
+        for row, others in zip(rows, random.integers(len(self.train), size=(len(rows), views - 1)), strict=True):
+            row.extend(self.train[index] for index in others)
+        return rows
+
+    def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
+        """Every rank plans the whole batch, and draws its own share."""
+        numbers = range((iteration - 1) * self.rows, iteration * self.rows)
+        turns = (divmod(number // self.unit, len(self.train)) for number in numbers)
+        samples = [self.train[_shuffled(seed, epoch, len(self.train))[place]] for epoch, place in turns]
+        (width, height), share = self.size_at(seed, iteration), team.share(self.rows, self.unit)
+        plan = self.plan(samples, np.random.default_rng([seed, 3, iteration]), (width, height))
+        x = torch.empty(len(share), height, width, self.painter.channels, dtype=torch.uint8, pin_memory=self.for_gpu)
+        self.painter.paint(plan, share, x.numpy())
+        truth = torch.empty(len(share), *plan.truth.shape[1:], pin_memory=self.for_gpu)
+        truth.numpy()[...] = plan.truth[share.start : share.stop]
+        return list(map(Batch, *(torch.split(rows, self.per_pass) for rows in (x.permute(0, 3, 1, 2), truth))))
+
+
+@functools.lru_cache(maxsize=4)
+def _shuffled(seed: int, epoch: int, count: int) -> Array:
+    return np.random.default_rng([seed, 1, epoch]).permutation(count)

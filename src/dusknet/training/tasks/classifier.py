@@ -1,0 +1,102 @@
+"""Training pictures for a classifier: random crops, recoloured, and blended, patched or tiled with others."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dusknet.data.datasets import Classed
+from dusknet.evaluation.classifier import score_classifier
+from dusknet.graph.ops import Array
+from dusknet.inference.model import Model
+from dusknet.layers.resampling import Crop
+from dusknet.training.distributed.process_group import Team
+from dusknet.training.tasks.augment import (
+    Plan,
+    Random,
+    blurred,
+    colourings,
+    quadrants,
+    scaling,
+    whole,
+    with_noise,
+    within,
+)
+from dusknet.training.tasks.base import PictureTask
+from dusknet.vision.fit import Size
+from dusknet.vision.pictures import Pixels
+
+
+class ClassifierTask(PictureTask[Classed]):
+    metric: str | None = "top1"
+
+    def score(self, model: Model, team: Team) -> float:
+        confused = sum(
+            team.gather(lambda: score_classifier(model, self.valid_share(team)).confused), Counter[tuple[int, int]]()
+        )
+        return sum(confused[index, index] for index in range(len(self.names))) / confused.total()
+
+    def plan(self, samples: Sequence[Classed], random: Random, size: Size) -> Plan:
+        count, changes = len(samples), self._changes.__getitem__
+        ways = [way for way in ("cutmix", "mosaic") if self.setting(way)] or ["mixup"] * bool(self.setting("mixup"))
+        way = random.choice(ways) if ways and random.random() < 0.5 else None
+        places = quadrants(random, size, count) if way == "mosaic" else whole(size, count, 1 + bool(way))
+        if way == "cutmix":
+            places[:, 1] = _patches(random, size, count)
+        shown = self.with_others(samples, places.shape[1], random)
+        paths = [[sample.path for sample in row] for row in shown]
+        matrices = self._crops(random, self.painter.sizes(paths), size)
+        colours, seeds = colourings(random, changes, places.shape[:2]), random.integers(2**63, size=count)
+
+        def retouch(number: int, pixels: Pixels) -> Pixels:
+            own, window = np.random.default_rng(seeds[number]), self.setting("blur")
+            if window and own.random() < 0.25:
+                pixels = blurred(pixels, 17 if window == 1 else window)
+            return with_noise(pixels, own, changes)
+
+        wanted, blended = self.setting("blur") or changes("gaussian_noise"), way == "mixup"
+        areas = (places[..., 2:] - places[..., :2]).prod(-1) / math.prod(size)
+        truth = self._truth(shown, areas / 2 if blended else areas)
+        return Plan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
+
+    def _truth(self, shown: list[list[Classed]], shares: Array) -> Array:
+        """Each view has its share of the canvas, and the first whatever the others leave."""
+        shares = np.column_stack([1 - shares[:, 1:].sum(1), shares[:, 1:]])
+        truth, class_ids = np.zeros((len(shown), len(self.names))), [[s.class_id for s in row] for row in shown]
+        np.add.at(truth, (np.arange(len(shown))[:, None], np.array(class_ids)), shares)
+        smoothing = float(self.setting("label_smooth_eps"))
+        return truth * (1 - smoothing) + (1 - truth) * smoothing / max(1, len(self.names) - 1)
+
+    @functools.cached_property
+    def _changes(self) -> dict[str, Any]:
+        """Older cfgs give these in a [crop] layer."""
+        keys = ("flip", "angle", "saturation", "exposure", "hue", "gaussian_noise")
+        changes = {key: self.setting(key) for key in keys}
+        if isinstance(self.architecture.layers[0], Crop):
+            stated = self.architecture.sections[0].options
+            changes |= {key: self.architecture.setting(0, key) for key in keys[:4] if key in stated}
+        return changes
+
+    def _crops(self, random: Random, pictures: Array, size: Size) -> Array:
+        """The short side is scaled to between min_crop and max_crop, and the canvas lies anywhere on the result."""
+        shape, changes, least = pictures.shape[:2], self._changes, self.setting("min_crop") or size[0]
+        zoom = random.uniform(least, max(least, self.setting("max_crop") or 2 * size[0]), (*shape, 1)) / size[0]
+        scale = np.stack([scaling(random, self.setting("aspect"), shape), np.ones(shape)], -1)
+        scale *= zoom * (size / (pictures * scale)).max(-1, keepdims=True)
+        slack = ((pictures * scale - size) / 2).clip(0)
+        centre = pictures / 2 + random.uniform(-slack, slack) / scale
+        angle = np.radians(within(random, changes["angle"], shape))
+        mirror = random.choice([1, -1] if changes["flip"] else [1], shape)
+        cos, sin = np.cos(angle), np.sin(angle)
+        linear = np.stack([cos * mirror, -sin, sin * mirror, cos], -1).reshape(*shape, 2, 2) / scale[..., None]
+        return np.concatenate([linear, (centre - linear @ size / 2)[..., None]], -1)
+
+
+def _patches(random: Random, size: Size, count: int) -> Array:
+    """Yun et al., "CutMix"."""
+    sides = np.rint(size * random.uniform(0.3, 0.8, (count, 2))).astype(int)
+    corner = random.integers(size - sides + 1)
+    return np.hstack([corner, corner + sides])
