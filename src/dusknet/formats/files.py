@@ -60,13 +60,14 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+def replacing(path: Path, *, durable: bool = False, shown: Path | None = None) -> Iterator[Path]:
     """Yields a path to write, which takes the place of `path` only if the block succeeds.
 
     A `durable` file is on the disk by then, so that even a power cut leaves the old or the new one.
+    Errors name `shown`, if given. Nothing checks what is replaced: a user's output goes through `outputs.writing`.
     """
     draft = path.with_name(f".{os.urandom(6).hex()}.{path.name[-50:]}")
-    with naming(path, "write"):
+    with naming(shown or path, "write"):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
