@@ -18,7 +18,7 @@ from dusknet.layers.architecture import Architecture
 from dusknet.layers.decoder import Rows
 from dusknet.layers.options import parse
 from dusknet.layers.parameters import unpack
-from dusknet.utils.lru import Recent
+from dusknet.utils.lru import LruCache
 
 _STEMS = {
     "convolutional": "conv",
@@ -61,7 +61,7 @@ class Net:
             name: x + _EPSILON_SHIFT for name, x in stored.items() if name.endswith(".variance")
         }
         self._names, self._heads = _layer_names(self.architecture), self.architecture.heads
-        self._models: Recent[Settings, Model] = Recent(_KEPT_SIZES)
+        self._models: LruCache[Settings, Model] = LruCache(_KEPT_SIZES)
         self._device, self._seconds = "cpu", 0.0
         self._input: Array | None = None
 

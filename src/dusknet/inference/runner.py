@@ -14,7 +14,7 @@ from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
 from dusknet.layers.base import Builder
 from dusknet.layers.head import Head
-from dusknet.utils.lru import Recent
+from dusknet.utils.lru import LruCache
 
 _KEPT = 4
 """Choices of layers that stay compiled. Each has its own copy of the weights."""
@@ -28,7 +28,7 @@ class Compiled(NamedTuple):
 class Runner:
     def __init__(self, net: Builder, engine: Engine) -> None:
         self._net, self._engine = net, engine
-        self._compiled: Recent[tuple[int, ...], Compiled] = Recent(_KEPT)
+        self._compiled: LruCache[tuple[int, ...], Compiled] = LruCache(_KEPT)
         self.state: dict[str, Array] = {}
         self._lock = threading.Lock()
         _runners.add(self)

@@ -13,7 +13,7 @@ from dusknet.graph.passes import flops_of
 from dusknet.graph.tensor import Tensor, ancestry
 from dusknet.nn import Network
 from dusknet.training.tasks.base import Task
-from dusknet.utils.lru import Recent
+from dusknet.utils.lru import LruCache
 
 _LEAST_SHARE = 0.98
 """Of the arithmetic. PyTorch is left with one thread, or its idle ones would spin on the kernels' cores."""
@@ -36,7 +36,7 @@ class Accelerated:
 
     def __init__(self, network: Network, layers: Sequence[int], watched: Collection[int], threads: int) -> None:
         self._network, self._layers, self._watched, self._workshop = network, layers, watched, Workshop(threads, host())
-        self._variants: Recent[object, Hybrid] = Recent(32)  # random=1 goes through a dozen sizes or two
+        self._variants: LruCache[object, Hybrid] = LruCache(32)  # random=1 goes through a dozen sizes or two
         self._shape = torch.Size()
 
     def __call__(self, x: torch.Tensor) -> list[torch.Tensor]:

@@ -17,7 +17,7 @@ from dusknet.training.losses import Objective
 from dusknet.training.method import Method
 from dusknet.training.optimiser import Optimiser
 from dusknet.training.tasks.base import Batch, Task
-from dusknet.utils.lru import Recent
+from dusknet.utils.lru import LruCache
 
 
 class News(NamedTuple):
@@ -46,7 +46,7 @@ class Stepper:
         """Into which each pass is cut, because it did not fit the memory."""
         self._replayable = device.type == "cuda" and all(rule.replayable for rule in objective.rules)
         self._has_room_to_replay = True
-        self._replayed: Recent[object, Function] = Recent(1)  # each holds the memory of a whole pass
+        self._replayed: LruCache[object, Function] = LruCache(1)  # each holds the memory of a whole pass
         self._statistics = list(network.buffers())
         self._forward: Callable[[torch.Tensor], list[torch.Tensor]] = lambda x: network(x, objective.layers)
         if method.engine == "native":

@@ -11,7 +11,7 @@ from dusknet.engines.native.plan import Plan, Step
 from dusknet.engines.native.program import Program
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
-from dusknet.utils.lru import Recent
+from dusknet.utils.lru import LruCache
 from dusknet.vision.fit import FILL, Fit
 from dusknet.vision.pictures import Pixels, packed
 
@@ -21,7 +21,7 @@ _MOST_BYTES = 2**31
 class Resizer:
     def __init__(self, engine: NativeEngine) -> None:
         self._engine = engine
-        self._programs: Recent[Resize, Program] = Recent(16)
+        self._programs: LruCache[Resize, Program] = LruCache(16)
 
     def __call__(self, pixels: Pixels, fit: Fit, gain: float = 1 / 255) -> Array:
         """A batch of one."""

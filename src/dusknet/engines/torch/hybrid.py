@@ -15,7 +15,7 @@ from dusknet.graph import ops
 from dusknet.graph.autodiff import has_rule
 from dusknet.graph.passes import Graph, Stretch, expand_activations, fold_constants, rewrite, stretches
 from dusknet.graph.tensor import Tensor, ancestry, zeros
-from dusknet.utils.lru import Recent
+from dusknet.utils.lru import LruCache
 
 
 class Hybrid:
@@ -55,7 +55,7 @@ class _NativeStretch:
         self.filters = {weight.name for weight in weights if isinstance(weight, ops.Input)}
         self._batched = next(x.op.name for x in tensors if isinstance(x.op, ops.Input) and x.shape[0] == ops.BATCH)
         self.watched = [isinstance(y.op, ops.StopGradient) for y in stretch.graph]
-        self._learners: Recent[object, Learner] = Recent(2)  # a rank's last pass may be smaller than its others
+        self._learners: LruCache[object, Learner] = LruCache(2)  # a rank's last pass may be smaller than its others
 
     def __call__(self, *tensors: torch.Tensor) -> Sequence[torch.Tensor]:
         named = dict(zip(self.names, tensors, strict=True))

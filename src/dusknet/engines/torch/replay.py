@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from dusknet.utils.lru import Recent
+from dusknet.utils.lru import LruCache
 
 Function = Callable[..., Sequence[torch.Tensor]]
 
@@ -56,7 +56,7 @@ class Replayed:
     def __init__(self, function: Function, device: torch.device) -> None:
         self._function, self._device = function, device
         self._uses: Counter[torch.Size] = Counter()
-        self._recordings: Recent[object, _Recording] = Recent(8)
+        self._recordings: LruCache[object, _Recording] = LruCache(8)
 
     def __call__(self, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
         def record() -> _Recording:
