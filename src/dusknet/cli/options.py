@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dusknet.errors import DusknetError
+from dusknet.formats.files import user_path
 from dusknet.zoo import DEFAULT, NAMES
 
 if TYPE_CHECKING:
@@ -30,9 +32,9 @@ def add_model(parser: ArgumentParser, *, letterbox: bool = False) -> None:
     group = parser.add_argument_group("model")
     add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
     either("--model", choices=NAMES, metavar="NAME", help=f"{', '.join(NAMES)} (default without files: {DEFAULT})")
-    either("--cfg", type=Path, help="the network (default: beside the weights, of the same name)")
-    add("--weights", type=Path, help="the .weights file")
-    add("--names", type=Path, help="a .names or .data file (default: beside the weights, of the same name)")
+    either("--cfg", type=path, help="the network (default: beside the weights, of the same name)")
+    add("--weights", type=path, help="the .weights file")
+    add("--names", type=path, help="a .names or .data file (default: beside the weights, of the same name)")
     add("--size", type=size, metavar="WxH", help="of the network's input (default: the cfg's)")
     if letterbox:
         add("--letterbox", action="store_const", const=True, help="keep proportions (default: the cfg's letter_box)")
@@ -67,6 +69,14 @@ def load_model(arguments: Namespace) -> "Model":
         encoding=arguments.encoding,
         **settings(arguments),
     )
+
+
+def path(text: str) -> Path:
+    """The type of every option that names a file or folder. A shell leaves the ~ of --out=~/boxes as it is."""
+    try:
+        return user_path(text)
+    except DusknetError as error:
+        raise ArgumentTypeError(error) from None
 
 
 def size(text: str) -> tuple[int, int]:

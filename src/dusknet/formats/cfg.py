@@ -35,7 +35,8 @@ def read_data(path: Path, encoding: str = "utf-8") -> Options:
     options: Options = {}
     # Most values are paths, which may hold a # of their own.
     for line in _statements(path, encoding, comment=r"^[#;].*|\s[#;](\s.*|[^/\\.]*)$"):
-        _add_option(options, line)
+        if not re.fullmatch(r"[^=]+=[\s\"']*", line.text):  # an empty value is no value
+            _add_option(options, line)
     return options
 
 

@@ -1,4 +1,4 @@
-"""Reading text, finding the files that other files name, and writing without losing anything."""
+"""Reading text files, finding the paths that users and their files give, and writing a file atomically."""
 
 import os
 import re
@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 
 class Line(NamedTuple):
-    """Text, and the place that it came from."""
+    """A line or value of a text file, with its place there for messages."""
 
     path: Path
     number: int
@@ -30,8 +30,8 @@ class Line(NamedTuple):
         return DusknetError(f"{self.place}: {message}")
 
 
-def read_lines(path: Path, encoding: str = "utf-8") -> list[Line]:
-    """Every line, trimmed. A byte-order mark overrides `encoding`; stray bytes become surrogates."""
+def read_text(path: Path, encoding: str = "utf-8") -> str:
+    """A file's text. A byte-order mark overrides `encoding`; stray bytes become surrogates."""
     with naming(path):
         data = path.read_bytes()
     try:
@@ -42,21 +42,39 @@ def read_lines(path: Path, encoding: str = "utf-8") -> list[Line]:
         raise DusknetError(f"{path}: the text is damaged; save it again as UTF-8") from error
     if "\0" in text:
         raise DusknetError(f"{path}: this is not UTF-8 text; if it is the right file, save it as UTF-8")
-    return [Line(path, n, line.strip()) for n, line in enumerate(re.split(r"\r*\n|\r", text), 1)]
+    return str(text)
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> list[Line]:
+    """Every line of a text file, trimmed, whatever its line ends."""
+    lines = re.split(r"\r*\n|\r", read_text(path, encoding))
+    return [Line(path, number, line.strip()) for number, line in enumerate(lines, 1)]
+
+
+def user_path(path: PathLike) -> Path:
+    """A path as a user gives it: ~ is the home folder, and nothing at all is an error, not the working folder."""
+    if not os.fspath(path).strip():
+        raise DusknetError("a path is empty; name a file or a folder")
+    # Path.expanduser would raise for ~$notes.jpg, as for any name that is no user's.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def locate(named: Line) -> Path:
     """The file that a line names: from the working directory, as in Darknet, or else beside its own file."""
     text = named.text.strip("\"'")
-    for spelling in (text, text.replace("\\ ", " ").replace("\\", "/")):
-        for candidate in (Path(spelling), named.path.parent / spelling):
+    if not text.strip():
+        raise named.error("the path is empty; name a file or a folder, or remove the line")
+    portable = user_path(text.replace("\\ ", " ").replace("\\", "/"))
+    for spelling in (user_path(text), portable):
+        for candidate in (spelling, named.path.parent / spelling):
             if os.path.exists(candidate):  # noqa: PTH110 (Path.exists raises on overlong names)
                 return candidate
-    return Path(text)
+    return portable
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("DUSKNET_CACHE") or platformdirs.user_cache_dir("dusknet"))
+    """Where compiled code and downloaded models are kept."""
+    return user_path(os.environ.get("DUSKNET_CACHE") or platformdirs.user_cache_dir("dusknet"))
 
 
 @contextmanager
