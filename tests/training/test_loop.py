@@ -103,7 +103,7 @@ def test_a_resumed_run_is_the_unbroken_one(data, net, engine):
         for progress in run:
             if progress.iteration == last - 1:
                 run.stop()
-        assert run.standing.iteration == last
+        assert run.state.iteration == last
     assert files_of("backup") == files_of("whole")
     assert losses_in("backup") == losses_in("whole")
     assert list(training(data, cfg, weights=Path("backup/net_last.weights"))) == []
@@ -172,7 +172,7 @@ def test_quick_runs_save_less_often_unless_told(data, monkeypatch, line, expecte
     monkeypatch.setattr("dusknet.training.loop._SECONDS_BETWEEN_SAVES", 3600)
     data.write_text(data.read_text().replace("savelast=5", line))
     run = training(data, cfg_for(201, CLASSIFIER), validate=False)
-    assert [progress.iteration for progress in run if run.backup.last in run.saved] == expected
+    assert [progress.iteration for progress in run if run.folder.last in run.saved] == expected
 
 
 def test_a_new_run_does_not_replace_an_earlier_one(data):

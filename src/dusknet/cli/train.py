@@ -54,24 +54,20 @@ def run(arguments: Namespace) -> int:
         arguments.weights = fetch(arguments.model).weights
     chosen = {key: value for key, value in vars(arguments).items() if key in Options._fields}
     training = Training(arguments.data, arguments.cfg, Options(**chosen))
-    task, backup = training.task, training.backup
+    task, backup = training.task, training.folder
     if not begin(training, "--clear"):
         return 0
     say(
         f"Training {backup.stem} on {where(training)}: {counted(task.epoch, 'sample')}, "
-        f"{counted(training.iterations, 'iteration')} of {task.rows}, seed {training.standing.seed}"
+        f"{counted(training.iterations, 'iteration')} of {task.rows}, seed {training.state.seed}"
     )
     with stopped_by_signals(training) as received:
         _show(training)
-    standing = training.standing
-    if standing.iteration < training.iterations:
-        say(f"Stopped after iteration {standing.iteration} and saved {backup.last}. Go on with --resume.")
+    state = training.state
+    if state.iteration < training.iterations:
+        say(f"Stopped after iteration {state.iteration} and saved {backup.last}. Go on with --resume.")
         return 128 + received[0] if received else 1
-    best = (
-        f"; the best {task.metric}, {standing.best:.4f}, has {backup.weights('best')}"
-        if standing.best is not None
-        else ""
-    )
+    best = f"; the best {task.metric}, {state.best:.4f}, has {backup.weights('best')}" if state.best is not None else ""
     say(f"Saved {backup.weights('final')}{best}")
     say(f"Chart: {backup.chart}")
     return 0
@@ -79,8 +75,8 @@ def run(arguments: Namespace) -> int:
 
 def begin(training: "Training", clear_flag: str) -> bool:
     """Whether the caller has a run to show. If not, this process has done its part."""
-    done, wanted = training.standing.iteration, training.iterations
-    if training.team.leads:
+    done, wanted = training.state.iteration, training.iterations
+    if training.group.is_leader:
         for note in training.notes:
             say(note)
         if done < wanted:
@@ -94,7 +90,7 @@ def begin(training: "Training", clear_flag: str) -> bool:
 
 
 def where(training: "Training") -> str:
-    others = f" and {counted(training.team.size - 1, 'other device')}" * (training.team.size > 1)
+    others = f" and {counted(training.group.size - 1, 'other device')}" * (training.group.size > 1)
     return f"{training.device}{others} ({training.method})"
 
 
@@ -123,14 +119,14 @@ def _show(training: "Training") -> None:
     """A live line on a terminal; in a log, a line every so often and at each score."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-    live, first, start = sys.stdout.isatty(), training.standing.iteration, time.monotonic()
+    live, first, start = sys.stdout.isatty(), training.state.iteration, time.monotonic()
     score, logged = "", -float("inf")
     with Progress(BarColumn(None), MofNCompleteColumn(), TextColumn("{task.description}"), disable=not live) as bar:
         line = bar.add_task("", total=training.iterations, completed=first)
         for progress in training:
             now, left = time.monotonic(), training.iterations - progress.iteration
             if progress.score is not None:
-                score = f"  {training.task.metric} {progress.score:.4f} (best {training.standing.best or 0:.4f})"
+                score = f"  {training.task.metric} {progress.score:.4f} (best {training.state.best or 0:.4f})"
             remaining = timedelta(seconds=round((now - start) / (progress.iteration - first) * left))
             text = f"loss {progress.average_loss:.4g}  rate {progress.rate:.3g}{score}  {remaining} left"
             bar.update(line, completed=progress.iteration, description=text)

@@ -24,7 +24,7 @@ FORMAT = "dusknet training state"
 VERSION = 1
 
 
-class Standing(NamedTuple):
+class TrainingState(NamedTuple):
     """How far a run has come. The seed is all of its random state."""
 
     iteration: int
@@ -34,18 +34,18 @@ class Standing(NamedTuple):
     loss_scaling: dict[str, float] | None = None
 
 
-class Backup:
+class RunFolder:
     def __init__(self, folder: Path, stem: str) -> None:
-        self.folder, self.stem = folder, stem
+        self.path, self.stem = folder, stem
         self.metrics, self.last = folder / f"{self.stem}_metrics.csv", self.weights("last")
         self.chart, self.batch = folder / "chart.png", folder / f"{self.stem}_batch.jpg"
 
     def weights(self, suffix: str | int) -> Path:
-        return self.folder / f"{self.stem}_{suffix}.weights"
+        return self.path / f"{self.stem}_{suffix}.weights"
 
     def earlier_weights(self) -> list[Path]:
         """Also makes the folder and tries it, so that a run does not fail at its first save."""
-        probe = self.folder / f".{self.stem}.probe"
+        probe = self.path / f".{self.stem}.probe"
         with replacing(probe) as draft:
             draft.touch()
         probe.unlink()
@@ -58,9 +58,9 @@ class Backup:
 
     def _own(self, prefix: str, suffix: str) -> list[Path]:
         pattern = re.compile(rf"{prefix}{re.escape(self.stem)}_(last|best|final|ema|[0-9]+)\.{suffix}")
-        return sorted(path for path in self.folder.iterdir() if pattern.fullmatch(path.name))
+        return sorted(path for path in self.path.iterdir() if pattern.fullmatch(path.name))
 
-    def save(self, network: Network, optimiser: Optimiser, standing: Standing) -> None:
+    def save(self, network: Network, optimiser: Optimiser, standing: TrainingState) -> None:
         arrays = network.arrays()
         tensors = {f"network/{name}": torch.from_numpy(array) for name, array in arrays.items()}
         tensors |= {f"optimiser/{name}": t.detach().cpu().contiguous() for name, t in optimiser.state().items()}
@@ -86,7 +86,7 @@ def state_path(weights: Path) -> Path:
     return weights.with_suffix(".safetensors")
 
 
-def restore(weights: Path, network: Network, optimiser: Optimiser) -> Standing | None:
+def restore(weights: Path, network: Network, optimiser: Optimiser) -> TrainingState | None:
     """Loads the state beside `weights`, if it has one."""
     path = state_path(weights)
     if not path.exists():
@@ -105,7 +105,7 @@ def restore(weights: Path, network: Network, optimiser: Optimiser) -> Standing |
                 parts[part][name] = file.get_tensor(key)
         network.load_state_dict(parts["network"])
         optimiser.restore(parts["optimiser"])
-        return Standing(**json.loads(metadata["standing"]))
+        return TrainingState(**json.loads(metadata["standing"]))
     except (safetensors.SafetensorError, LookupError, ValueError, TypeError, RuntimeError) as error:
         raise DusknetError(f"{path}: it is damaged; remove it to go on from the weights alone") from error
 

@@ -8,7 +8,7 @@ from dusknet.errors import DusknetError
 from dusknet.formats.weights import Weights, read_weights
 from dusknet.layers.parameters import Parameters, unpack
 from dusknet.nn import Network
-from dusknet.training.checkpoint import Backup, Standing, restore
+from dusknet.training.checkpoint import RunFolder, TrainingState, restore
 from dusknet.training.optimiser import Optimiser
 from dusknet.training.options import Options
 from dusknet.training.tasks.base import Task
@@ -28,36 +28,36 @@ class Start(NamedTuple):
     network: Network
     optimiser: Optimiser
     task: Task
-    backup: Backup
+    folder: RunFolder
     options: Options
     notes: list[str]
     score: Callable[[Parameters], float | None]
 
-    def standing(self, seed: int, iterations: int) -> Standing:
-        options, last, earlier = self.options, self.backup.last, self.backup.earlier_weights()
+    def state(self, seed: int, iterations: int) -> TrainingState:
+        options, last, earlier = self.options, self.folder.last, self.folder.earlier_weights()
         path = last if options.resume and last.exists() else options.weights
-        stored, standing = read_weights(path) if path else None, Standing(0, seed)
+        stored, state = read_weights(path) if path else None, TrainingState(0, seed)
         resumes = stored is not None and self._resumes(stored)
         own = resumes and path is not None and path.resolve() == last.resolve()
         if stored and resumes:
             self.network.assign(unpack(self.network.specs, stored))
             restored = restore(stored.path, self.network, self.optimiser)
-            standing = restored or self._without_state(stored.seen, seed)
-            self.network.seen = standing.iteration * self.task.rows
+            state = restored or self._without_state(stored.seen, seed)
+            self.network.seen = state.iteration * self.task.rows
             if own and restored and self.network.seen > stored.seen:  # it ended between the state and the weights
                 self.network.save(last)
-            self.notes.append(f"Resuming after iteration {standing.iteration} from {path}")
+            self.notes.append(f"Resuming after iteration {state.iteration} from {path}")
         elif stored:
             self._take_layers(stored)
-        if earlier and not own and not options.overwrite and standing.iteration < iterations:
+        if earlier and not own and not options.overwrite and state.iteration < iterations:
             raise EarlierRunError(earlier[0])
-        self.backup.remove_drafts()
-        return standing
+        self.folder.remove_drafts()
+        return state
 
     def _resumes(self, stored: Weights) -> bool:
         whole = len(stored.values) == sum(spec.size for spec in self.network.specs)
         by_header = self.options.by_header and whole and stored.seen > 0
-        return (by_header or stored.path.name == self.backup.last.name) and not self.options.clear
+        return (by_header or stored.path.name == self.folder.last.name) and not self.options.clear
 
     def _take_layers(self, stored: Weights) -> None:
         arrays = fitting_arrays(self.network.architecture, stored)
@@ -66,9 +66,9 @@ class Start(NamedTuple):
         new = f"; new are the layers {', '.join(map(str, fresh))}" if fresh else ""
         self.notes.append(f"Starting from {stored.path}{new}")
 
-    def _without_state(self, seen: int, seed: int) -> Standing:
+    def _without_state(self, seen: int, seed: int) -> TrainingState:
         """As after the C program. The best score so far is found again, so that worse weights cannot replace it."""
         best = None
-        if self.task.metric and (path := self.backup.weights("best")).exists():
+        if self.task.metric and (path := self.folder.weights("best")).exists():
             best = self.score(unpack(self.network.specs, read_weights(path)))
-        return Standing(seen // self.task.rows, seed, best)
+        return TrainingState(seen // self.task.rows, seed, best)

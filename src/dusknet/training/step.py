@@ -12,7 +12,7 @@ from dusknet.engines.torch.replay import Function, Replayed
 from dusknet.errors import DusknetError, warn
 from dusknet.nn import Network
 from dusknet.training.accelerated import Accelerated
-from dusknet.training.distributed.process_group import RankLostError, Team
+from dusknet.training.distributed.process_group import ProcessGroup, RankLostError
 from dusknet.training.losses import Objective
 from dusknet.training.method import Method
 from dusknet.training.optimiser import Optimiser
@@ -20,7 +20,7 @@ from dusknet.training.tasks.base import Batch, Task
 from dusknet.utils.lru import LruCache
 
 
-class News(NamedTuple):
+class StepResult(NamedTuple):
     """Of an iteration that a GPU may still be working on."""
 
     totals: torch.Tensor
@@ -36,7 +36,7 @@ class News(NamedTuple):
         return loss / self.rows, stoppers > 0
 
 
-class Stepper:
+class TrainStep:
     def __init__(self, network: Network, task: Task, device: torch.device, method: Method, threads: int) -> None:
         self._network, self._task, self._device, self._half = network, task, device, method.half
         self._objective = objective = Objective(network.architecture)
@@ -58,8 +58,8 @@ class Stepper:
         torch.backends.cudnn.benchmark = task.steady  # trying each kernel takes seconds for every size
 
     def __call__(
-        self, batches: Sequence[Batch], iteration: int, seed: int, rate: float, team: Team, stopping: bool
-    ) -> News:
+        self, batches: Sequence[Batch], iteration: int, seed: int, rate: float, group: ProcessGroup, stopping: bool
+    ) -> StepResult:
         """It does not wait for a GPU. If a rank is lost, the network is as it was."""
         use_threads(self._torch_threads)
         statistics = self._statistics
@@ -69,20 +69,20 @@ class Stepper:
             for statistic, earlier in zip(statistics, torch.split(before, list(map(len, statistics))), strict=True):
                 statistic.copy_(earlier)
 
-        while (loss := self._passes(batches, iteration, hash((seed, iteration + (team.rank << 32))))) is None:
+        while (loss := self._passes(batches, iteration, hash((seed, iteration + (group.rank << 32))))) is None:
             undo()
         totals = torch.stack([loss, torch.full_like(loss, stopping)])
         try:
-            if team.size > 1:
-                team.add_up([totals, *self.optimiser.gradients(), *statistics])
+            if group.size > 1:
+                group.all_reduce([totals, *self.optimiser.gradients(), *statistics])
                 for statistic in statistics:
-                    statistic /= team.size
+                    statistic /= group.size
         except RankLostError:
             undo()
             raise
         self.optimiser.step(iteration, rate, self.scaler)
         self._network.seen = iteration * self._task.rows
-        return News(totals, iteration, self._task.rows)
+        return StepResult(totals, iteration, self._task.rows)
 
     def release(self) -> None:
         """Frees the memory that recorded passes hold."""

@@ -177,14 +177,14 @@ def test_running_out_of_memory_raises_the_subdivisions(data, monkeypatch):
         body = BODY.replace("[dropout] probability=0.02", "")
         return write_cfg(".", f"{body} {YOLO}", 64, 48, net=f"subdivisions={subdivisions} {RECIPE} max_batches=3")
 
-    def cramped(stepper, x, *others, whole=step.Stepper._pass):
+    def cramped(stepper, x, *others, whole=step.TrainStep._pass):
         loss = whole(stepper, x, *others)  # it fails late, when gradients and statistics have already moved
         if len(x) > room:
             raise torch.OutOfMemoryError
         return loss
 
     list(training(data, cfg(4), backup=Path("planned")))
-    monkeypatch.setattr(step.Stepper, "_pass", cramped)
+    monkeypatch.setattr(step.TrainStep, "_pass", cramped)
     room = 2
     with pytest.warns(DusknetWarning, match="ran out of memory"):
         list(training(data, cfg(1)))

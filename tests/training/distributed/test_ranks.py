@@ -15,7 +15,7 @@ from PIL import Image
 
 from dusknet import DusknetError, cli
 from dusknet.formats.weights import read_weights
-from dusknet.training.distributed.process_group import Team, place
+from dusknet.training.distributed.process_group import ProcessGroup, assign_device
 
 from runs import BODY, CLASSIFIER, RECIPE, YOLO, cfg_for, files_of, losses_in, training
 from support import assert_close, photo, write_cfg, write_detector
@@ -93,15 +93,15 @@ def test_under_torchrun_one_rank_speaks_and_all_stop_together(data):
 
 def test_shares_cover_the_batch_in_whole_units():
     for size, count, unit in np.ndindex(5, 20, 2):
-        shares = [Team(rank, size + 1).share(count, unit + 1) for rank in range(size + 1)]
+        shares = [ProcessGroup(rank, size + 1).shard(count, unit + 1) for rank in range(size + 1)]
         assert [index for share in shares for index in share] == list(range(count))
         assert all(share.start % (unit + 1) == 0 for share in shares if share)
 
 
 def test_devices_must_suit_the_processes(data):
-    assert place("cpu", Team(3, 4, 1, 2)) == (Team(3, 4, 1, 2), torch.device("cpu"))
+    assert assign_device("cpu", ProcessGroup(3, 4, 1, 2)) == (ProcessGroup(3, 4, 1, 2), torch.device("cpu"))
     with pytest.raises(DusknetError, match="3 devices for 2 processes"):
-        place("cpu,cpu,cpu", Team(0, 2, 0, 2))
+        assign_device("cpu,cpu,cpu", ProcessGroup(0, 2, 0, 2))
     with pytest.raises(DusknetError, match="cannot use the device cuda:99"):
         training(data, cfg_for(2), device="cpu,cuda:99")
     with pytest.raises(DusknetError, match="too small for 2 devices"):

@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 from dusknet.engines.native.warp import Source, warp
-from dusknet.training.distributed.process_group import Team
-from dusknet.training.tasks import augmenter as painter
+from dusknet.training.distributed.process_group import ProcessGroup
+from dusknet.training.tasks import augmenter
 
 from runs import CLASSIFIER, YOLO, cfg_for, training
 from support import photo
@@ -66,10 +66,10 @@ def joined(batches):
 def test_a_batch_is_the_same_on_any_threads_and_ranks_and_without_a_cache(data, monkeypatch, head, net):
     cfg = cfg_for(9, head, net)
     task, threaded = (training(data, cfg, threads=threads).task for threads in (1, 3))
-    monkeypatch.setattr(painter, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(augmenter, "_CACHE_BYTES", 0)
     forgetful = training(data, cfg).task
     for iteration in range(1, 9):
-        shares = [batch for rank in range(3) for batch in threaded.batches(0, iteration, Team(rank, 3))]
+        shares = [batch for rank in range(3) for batch in threaded.batches(0, iteration, ProcessGroup(rank, 3))]
         for batches in (shares, forgetful.batches(0, iteration)):
             assert all(map(torch.equal, joined(batches), joined(task.batches(0, iteration))))
 

@@ -24,7 +24,7 @@ def train_detector(arguments: Arguments, data: str, cfg: str, weights: str = "")
         text = f"\n {p.iteration}: {_figures(p, 'avg loss')}, {_images_and_hours(training, p)}"
         if p.score is None:
             return text
-        at, best = f"mAP@{arguments.get('iou_thresh', 0.5):0.2f}", training.standing.best or 0
+        at, best = f"mAP@{arguments.get('iou_thresh', 0.5):0.2f}", training.state.best or 0
         text += f"\n\n Last accuracy {at} = {100 * p.score:2.2f} %, best = {100 * best:2.2f} % "
         return text + f"\n\n mean_average_precision ({at}) = {p.score:f} " + "\nNew best mAP!" * (p.score >= best)
 
@@ -81,8 +81,8 @@ def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, 
         return 0
     print(f"Training on {where(training)}", file=sys.stderr)
     if arguments["show_imgs"]:
-        say(f"An augmented batch: {training.backup.batch}")
-    charts = [Path("chart.png"), Path(f"chart_{training.backup.stem}.png")]
+        say(f"An augmented batch: {training.folder.batch}")
+    charts = [Path("chart.png"), Path(f"chart_{training.folder.stem}.png")]
     port = arguments.get("mjpeg_port", "-1")
     with (
         stopped_by_signals(training) as received,
@@ -94,9 +94,9 @@ def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, 
             )
             for path in training.saved:
                 print(f"Saving weights to {path}", file=sys.stderr)
-            if training.backup.last in training.saved:
+            if training.folder.last in training.saved:
                 for chart in charts:
-                    chart.write_bytes(training.backup.chart.read_bytes())
+                    chart.write_bytes(training.folder.chart.read_bytes())
                 if server:
-                    server.show(to_pillow(read_picture(training.backup.chart)))
+                    server.show(to_pillow(read_picture(training.folder.chart)))
     return 128 + received[0] if received else 0

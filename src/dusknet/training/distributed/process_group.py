@@ -22,26 +22,26 @@ class RankLostError(DusknetError):
         return f"another process of this run has ended, or cannot be reached{cause}; go on with --resume"
 
 
-class Team(NamedTuple):
+class ProcessGroup(NamedTuple):
     rank: int = 0
     size: int = 1
     local_rank: int = 0
     local_size: int = 1
     """These two: among the processes of this machine."""
-    meeting: Path | None = None
+    store_file: Path | None = None
     """A file at which processes of one machine meet. Others meet where their launcher says."""
 
     @classmethod
-    def launched(cls) -> "Team":
+    def launched(cls) -> "ProcessGroup":
         """As torchrun describes it."""
         names = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
         return cls(*(int(os.environ.get(name, alone)) for name, alone in zip(names, cls(), strict=False)))  # type: ignore[arg-type]
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
-    def share(self, count: int, unit: int = 1) -> range:
+    def shard(self, count: int, unit: int = 1) -> range:
         """This rank's, of that many items, in whole units."""
         units = -(-count // unit)
         return range(*(min(count, units * rank // self.size * unit) for rank in (self.rank, self.rank + 1)))
@@ -49,27 +49,27 @@ class Team(NamedTuple):
     def join(self, device: torch.device) -> None:
         if self.size == 1:
             return
-        if self.meeting and os.name == "posix":  # nothing then needs to listen beyond this machine
+        if self.store_file and os.name == "posix":  # nothing then needs to listen beyond this machine
             for library in ("GLOO", "NCCL"):
                 os.environ.setdefault(f"{library}_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
         backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
-        address = self.meeting.as_uri() if self.meeting else "env://"
-        with _in_touch():
+        address = self.store_file.as_uri() if self.store_file else "env://"
+        with _communicating():
             dist.init_process_group(backend, address, rank=self.rank, world_size=self.size)
 
     def leave(self) -> None:
         if self.size > 1 and dist.is_initialized():
             dist.destroy_process_group()
 
-    def add_up(self, tensors: Sequence[torch.Tensor]) -> None:
+    def all_reduce(self, tensors: Sequence[torch.Tensor]) -> None:
         """Each becomes its sum over the ranks. They travel as one message."""
         message = torch.cat([tensor.reshape(-1) for tensor in tensors])
-        with _in_touch():
+        with _communicating():
             dist.all_reduce(message)
         for tensor, total in zip(tensors, torch.split(message, [tensor.numel() for tensor in tensors]), strict=True):
             tensor.copy_(total.view(tensor.shape))
 
-    def gather(self, work: Callable[[], T]) -> list[T]:
+    def all_gather(self, work: Callable[[], T]) -> list[T]:
         """Every rank's result, in order. One rank's error is raised on all."""
         value: T | DusknetError
         try:
@@ -78,39 +78,39 @@ class Team(NamedTuple):
             value = error
         values = [value] * self.size
         if self.size > 1:
-            with _in_touch():
+            with _communicating():
                 dist.all_gather_object(values, value)
         for value in values:
             if isinstance(value, DusknetError):
                 raise value
         return cast(list[T], values)
 
-    def tell(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """The leader's."""
         values = [value]
         if self.size > 1:
-            with _in_touch():
+            with _communicating():
                 dist.broadcast_object_list(values)
         return values[0]
 
 
-def place(named: str | None, team: Team) -> tuple[Team, torch.device]:
-    """The team, with a rank for each named device unless a launcher has made it; and this rank's device."""
+def assign_device(named: str | None, group: ProcessGroup) -> tuple[ProcessGroup, torch.device]:
+    """The group, with a rank for each named device unless a launcher has made it; and this rank's device."""
     names = [name.strip() for name in (named or ("cuda" if torch.cuda.is_available() else "cpu")).split(",")]
-    if team.size == 1:
-        team = Team(size=len(names), local_size=len(names))
+    if group.size == 1:
+        group = ProcessGroup(size=len(names), local_size=len(names))
     elif names == ["cuda"]:
-        names = [f"cuda:{team.local_rank}"]
-    if len(names) not in (1, team.local_size):
-        raise DusknetError(f"{len(names)} devices for {team.local_size} processes; name one for each")
-    device = list(map(usable_device, names))[team.local_rank % len(names)]
+        names = [f"cuda:{group.local_rank}"]
+    if len(names) not in (1, group.local_size):
+        raise DusknetError(f"{len(names)} devices for {group.local_size} processes; name one for each")
+    device = list(map(usable_device, names))[group.local_rank % len(names)]
     if device.type == "cuda" and device.index is not None:
         torch.cuda.set_device(device)
-    return team, device
+    return group, device
 
 
 @contextmanager
-def _in_touch() -> Iterator[None]:
+def _communicating() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

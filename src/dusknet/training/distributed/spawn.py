@@ -13,22 +13,22 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from dusknet.errors import DusknetError
-from dusknet.training.distributed.process_group import RankLostError, Team
+from dusknet.training.distributed.process_group import ProcessGroup, RankLostError
 
-Prepare = Callable[[Team], Iterable[object]]
+Prepare = Callable[[ProcessGroup], Iterable[object]]
 """Makes a rank's run, which iterating carries out."""
 
 
 @contextmanager
-def followers(team: Team, prepare: Prepare) -> Iterator[Team]:
-    """Starts every rank but the leader's, and gives the leader its team once all are ready to meet."""
+def spawned_ranks(group: ProcessGroup, prepare: Prepare) -> Iterator[ProcessGroup]:
+    """Starts every rank but the leader's, and gives the leader its group once all are ready to meet."""
     context, processes, lines = multiprocessing.get_context("spawn"), [], []
     with tempfile.TemporaryDirectory() as folder:
-        team = team._replace(meeting=Path(folder, "meeting"))
+        group = group._replace(store_file=Path(folder, "store_file"))
         try:
-            for rank in range(1, team.size):
+            for rank in range(1, group.size):
                 ours, theirs = context.Pipe(duplex=False)
-                own = team._replace(rank=rank, local_rank=rank)
+                own = group._replace(rank=rank, local_rank=rank)
                 processes.append(context.Process(target=_follow, args=(prepare, own, theirs), daemon=True))
                 processes[-1].start()
                 theirs.close()
@@ -37,7 +37,7 @@ def followers(team: Team, prepare: Prepare) -> Iterator[Team]:
                 if problem := _heard(line):
                     raise problem
             try:
-                yield team
+                yield group
             except RankLostError as error:
                 raise next((_heard(line) for line in lines if line.poll()), None) or error from None
         finally:
@@ -54,14 +54,14 @@ def _heard(line: Connection) -> DusknetError | None:
     return problem
 
 
-def _follow(prepare: Prepare, team: Team, line: Connection) -> None:
+def _follow(prepare: Prepare, group: ProcessGroup, line: Connection) -> None:
     """Says None when it is ready, and any error. The leader does the talking, and decides when all stop."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     warnings.simplefilter("ignore")
     threading.Thread(target=_end_with_leader, daemon=True).start()
     try:
-        run = iter(prepare(team))
+        run = iter(prepare(group))
         line.send(None)
         for _ in run:
             pass

@@ -20,7 +20,7 @@ from dusknet.training.losses.contrastive import ContrastiveRule
 from dusknet.training.losses.detection import DetectionRule
 from dusknet.training.losses.plain import CostRule, SoftmaxRule
 from dusknet.training.losses.region import RegionRule
-from dusknet.training.losses.rule import Pass, Rule
+from dusknet.training.losses.rule import ForwardPass, Rule
 from dusknet.training.losses.yolo import YoloRule
 
 _RULES: dict[type, type[Rule]] = {
@@ -59,6 +59,6 @@ class Objective:
 
     def __call__(self, x: torch.Tensor, outputs: Sequence[torch.Tensor], truth: torch.Tensor, seen: int) -> Feedback:
         """Takes the outputs of `self.layers`."""
-        given = Pass(tuple(x.shape), dict(zip(self.layers, outputs, strict=True)), truth, seen)
+        given = ForwardPass(tuple(x.shape), dict(zip(self.layers, outputs, strict=True)), truth, seen)
         tensors, deltas, losses = zip(*(rule(given) for rule in self.rules), strict=True)
         return Feedback(list(tensors), list(deltas), torch.stack(losses).sum())

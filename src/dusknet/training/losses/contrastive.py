@@ -4,7 +4,7 @@ import torch
 
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.yolo import Yolo
-from dusknet.training.losses.rule import Pass, Rule, Verdict, lasts
+from dusknet.training.losses.rule import ForwardPass, Rule, RuleResult, lasts
 from dusknet.training.losses.yolo import YoloRule
 
 
@@ -18,7 +18,7 @@ class ContrastiveRule(Rule):
         self._yolo = YoloRule(architecture, head)
         self.needs = [index - 1, *self._yolo.needs]
 
-    def __call__(self, given: Pass) -> Verdict:
+    def __call__(self, given: ForwardPass) -> RuleResult:
         grid, temperature = self._yolo.grid(given), self.setting("temperature")
         matches = self._yolo.anchor_matches(grid, given, best_only=True)
         matches = matches.where(matches.real & lasts(matches.slots(grid)))

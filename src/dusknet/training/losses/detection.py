@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dusknet.training.losses.rule import Grid, HeadRule, Pass, firsts, iou
+from dusknet.training.losses.rule import ForwardPass, Grid, HeadRule, firsts, iou
 
 
 class DetectionRule(HeadRule):
-    def delta(self, grid: Grid, given: Pass) -> Tensor:
+    def delta(self, grid: Grid, given: ForwardPass) -> Tensor:
         side, values = self.head.side, grid.values
         delta = torch.zeros_like(values)
         delta[..., 4] = -self.setting("noobject_scale") * values[..., 4]

@@ -4,7 +4,7 @@ import torch
 
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.softmax import Softmax
-from dusknet.training.losses.rule import Pass, Rule, Verdict, on_paths
+from dusknet.training.losses.rule import ForwardPass, Rule, RuleResult, on_paths
 
 MASKED = -1234
 
@@ -16,7 +16,7 @@ class SoftmaxRule(Rule):
         assert isinstance(layer, Softmax)
         self._tree, self.replayable = layer.tree, not layer.tree
 
-    def __call__(self, given: Pass) -> Verdict:
+    def __call__(self, given: ForwardPass) -> RuleResult:
         source, output = given.outputs[self.index - 1].flatten(1), given.outputs[self.index].detach().flatten(1)
         truth = given.truth.flatten(1)
         truth, weight = on_paths(self._tree.parents, truth) if self._tree else (truth, 1.0)
@@ -34,7 +34,7 @@ class CostRule(Rule):
         self._after_softmax = index > 1 and isinstance(architecture.layers[index - 1], Softmax)
         self.needs = [index - 1 - self._after_softmax, index - 1]
 
-    def __call__(self, given: Pass) -> Verdict:
+    def __call__(self, given: ForwardPass) -> RuleResult:
         source, truth = given.outputs[self.needs[0]].flatten(1), given.truth.flatten(1)
         error = truth - given.outputs[self.index - 1].detach().flatten(1)
         if self._kind == "masked":

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from dusknet.training.losses.matches import Matches
 from dusknet.training.losses.rule import (
+    ForwardPass,
     Grid,
     HeadRule,
-    Pass,
     best_overlap,
     focal_weight,
     iou,
@@ -22,7 +22,7 @@ _PRIOR_PICTURES, _PRIOR_WEIGHT = 12_800, 0.01
 
 
 class RegionRule(HeadRule):
-    def delta(self, grid: Grid, given: Pass) -> Tensor:
+    def delta(self, grid: Grid, given: ForwardPass) -> Tensor:
         truth, objectness, classfix = given.truth, grid.values[..., 4], self.head.classfix
         slope, delta = objectness * (1 - objectness), torch.zeros_like(grid.values)
         overlap, nearest = best_overlap(grid.boxes, truth)

@@ -13,7 +13,7 @@ from dusknet.layers.architecture import Architecture
 from dusknet.layers.head import Head
 
 
-class Pass(NamedTuple):
+class ForwardPass(NamedTuple):
     """One forward pass, and what it should have given."""
 
     input_shape: Shape
@@ -23,7 +23,7 @@ class Pass(NamedTuple):
     seen: int
 
 
-Verdict = tuple[Tensor, Tensor, Tensor]
+RuleResult = tuple[Tensor, Tensor, Tensor]
 """A tensor of the network, its delta, and the loss to report."""
 
 
@@ -39,7 +39,7 @@ class Rule:
         """The layers whose outputs it reads. The first takes the delta."""
         self.setting = functools.cache(functools.partial(architecture.setting, index))
 
-    def __call__(self, given: Pass) -> Verdict:
+    def __call__(self, given: ForwardPass) -> RuleResult:
         raise NotImplementedError
 
     def choice(self, key: str, *choices: str) -> str:
@@ -70,15 +70,15 @@ class HeadRule(Rule):
         self.head: Any = architecture.heads[index]
         self._readers = functools.lru_cache(64)(functools.partial(_readers, self.head))
 
-    def __call__(self, given: Pass) -> Verdict:
+    def __call__(self, given: ForwardPass) -> RuleResult:
         grid = self.grid(given)
         delta = self.delta(grid, given)
         return grid.source, delta, delta.square().sum()
 
-    def delta(self, grid: Grid, given: Pass) -> Tensor:
+    def delta(self, grid: Grid, given: ForwardPass) -> Tensor:
         raise NotImplementedError
 
-    def grid(self, given: Pass) -> Grid:
+    def grid(self, given: ForwardPass) -> Grid:
         output = given.outputs[self.index].detach().float()
         rows, decode, priors = self._readers(tuple(output.shape[1:]), given.input_shape, output.device)
         (source,), (values,) = rows(given.outputs[self.index - 1].reshape(output.shape)), rows(output)

@@ -12,10 +12,10 @@ from dusknet.layers.yolo import GaussianYolo
 from dusknet.training.losses.box_pull import aspect_gap, box_pull
 from dusknet.training.losses.matches import Matches
 from dusknet.training.losses.rule import (
+    ForwardPass,
     Grid,
     HeadRule,
-    Pass,
-    Verdict,
+    RuleResult,
     best_overlap,
     firsts,
     focal_weight,
@@ -43,7 +43,7 @@ class YoloRule(HeadRule):
             (counts.max() / counts.clamp(min=1)).clamp(max=self.setting("max_delta") if self._balanced else 1).tolist()
         )
 
-    def anchor_matches(self, grid: Grid, given: Pass, *, best_only: bool = False) -> Matches:
+    def anchor_matches(self, grid: Grid, given: ForwardPass, *, best_only: bool = False) -> Matches:
         """In its centre's cell, a truth takes the anchor most like it, and those within iou_thresh of it."""
         truth, own = given.truth, _constant(given.truth.device, *self.head.own_anchors)
         relative = self.head.anchor_sizes(self.head.anchors) / given.input_shape[:1:-1]
@@ -67,7 +67,7 @@ class YoloRule(HeadRule):
         real, truth = (chosen & (truth[..., :1] > 0)).flatten(), truth[picture, box]
         return Matches(picture, grid.cells_of(truth), anchor, truth, real)
 
-    def __call__(self, given: Pass) -> Verdict:
+    def __call__(self, given: ForwardPass) -> RuleResult:
         grid = self.grid(given)
         overlap, nearest = best_overlap(grid.boxes, given.truth)
         delta, field = self._delta(grid, given, overlap, nearest), self.head.objectness_field
@@ -77,7 +77,7 @@ class YoloRule(HeadRule):
         misfit = (1 - overlap) * delta[..., :field].any(-1)
         return grid.source, delta, delta[..., field:].square().sum() + misfit.sum()
 
-    def _delta(self, grid: Grid, given: Pass, overlap: Tensor, nearest: Tensor) -> Tensor:
+    def _delta(self, grid: Grid, given: ForwardPass, overlap: Tensor, nearest: Tensor) -> Tensor:
         field, weight = self.head.objectness_field, self.setting("obj_normalizer")
         objectness, classes = grid.values[..., field], grid.values[..., field + 1 :]
         with_spare = grid.values.new_zeros(len(grid.values) + 1, *grid.values.shape[1:])

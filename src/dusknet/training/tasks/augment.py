@@ -18,7 +18,7 @@ Random = np.random.Generator
 Setting = Callable[[str], Any]
 
 
-class Plan(NamedTuple):
+class BatchPlan(NamedTuple):
     """A batch of canvases. Each shows views of a few pictures, drawn in order; arrays are (canvases, views, ...)."""
 
     paths: Sequence[Sequence[Path]]

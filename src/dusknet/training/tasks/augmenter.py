@@ -9,7 +9,7 @@ import numpy as np
 
 from dusknet.engines.native.warp import Source, warp
 from dusknet.graph.ops import Array
-from dusknet.training.tasks.augment import Plan
+from dusknet.training.tasks.augment import BatchPlan
 from dusknet.utils.workers import Workers
 from dusknet.vision.fit import Size
 from dusknet.vision.pictures import Pixels, picture_size, read_picture, with_channels
@@ -17,7 +17,7 @@ from dusknet.vision.pictures import Pixels, picture_size, read_picture, with_cha
 _CACHE_BYTES = 2 << 30
 
 
-class Painter:
+class Augmenter:
     def __init__(self, channels: int, exif: bool, threads: int) -> None:
         self.channels, self._exif, self._threads = channels, exif, threads
         self._pool = Workers(threads, "dusknet-augment")
@@ -30,17 +30,17 @@ class Painter:
         self._sizes.update(zip(new, self._pool.map(lambda path: picture_size(path, self._exif), new), strict=True))
         return np.array([[self._sizes[path] for path in row] for row in paths])
 
-    def paint(self, plan: Plan, chosen: range, canvases: Pixels) -> None:
+    def draw(self, plan: BatchPlan, chosen: range, canvases: Pixels) -> None:
         """Fills `canvases` with the chosen ones of the plan."""
         at_hand = all(path in self._kept for number in chosen for path in plan.paths[number])
         step = -(-len(chosen) // self._threads) if at_hand else 1  # or many large pictures would be decoded at once
 
-        def paint_some(start: int) -> None:
-            self._paint(plan, chosen[start : start + step], canvases[start : start + step])
+        def draw_some(start: int) -> None:
+            self._draw(plan, chosen[start : start + step], canvases[start : start + step])
 
-        self._pool.map(paint_some, range(0, len(chosen), step))
+        self._pool.map(draw_some, range(0, len(chosen), step))
 
-    def _paint(self, plan: Plan, chosen: range, canvases: Pixels) -> None:
+    def _draw(self, plan: BatchPlan, chosen: range, canvases: Pixels) -> None:
         some = slice(chosen.start, chosen.stop)
         sources = list(map(self._source, itertools.chain(*plan.paths[some])))
         views = plan.places[some], plan.matrices[some], plan.colourings[some]

@@ -11,9 +11,9 @@ from dusknet.data.datasets import Boxed, Classed
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
 from dusknet.layers.architecture import Architecture
-from dusknet.training.distributed.process_group import Team
-from dusknet.training.tasks.augment import Plan, Random
-from dusknet.training.tasks.augmenter import Painter
+from dusknet.training.distributed.process_group import ProcessGroup
+from dusknet.training.tasks.augment import BatchPlan, Random
+from dusknet.training.tasks.augmenter import Augmenter
 from dusknet.vision.fit import Size
 
 Sample = TypeVar("Sample", Boxed, Classed)
@@ -51,7 +51,7 @@ class Task:
         """Whether every iteration has one size."""
         return True
 
-    def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
+    def batches(self, seed: int, iteration: int, group: ProcessGroup = ProcessGroup()) -> list[Batch]:
         raise NotImplementedError
 
     def split(self, batch: Batch, pieces: int) -> list[Batch]:
@@ -64,7 +64,7 @@ class Task:
         )
         return list(map(Batch, *parts))
 
-    def score(self, model: Model, team: Team) -> float:
+    def score(self, model: Model, group: ProcessGroup) -> float:
         """Of the whole validation set, of which each rank takes a share."""
         raise NotImplementedError
 
@@ -86,17 +86,17 @@ class PictureTask(Task, Generic[Sample]):
         self.valid: Sequence[Sample] = valid
         self.epoch, self.metric = len(train), self.metric if valid else None
         channels, height, width = architecture.input_shape()
-        self.size, self.painter = (width, height), Painter(channels, exif, threads)
+        self.size, self.augmenter = (width, height), Augmenter(channels, exif, threads)
 
     def size_at(self, seed: int, iteration: int) -> Size:
         return self.size
 
-    def plan(self, samples: Sequence[Sample], random: Random, size: Size) -> Plan:
+    def plan(self, samples: Sequence[Sample], random: Random, size: Size) -> BatchPlan:
         """A canvas for each sample. In half of the iterations, it may take in others."""
         raise NotImplementedError
 
-    def valid_share(self, team: Team) -> list[Sample]:
-        return [self.valid[index] for index in team.share(len(self.valid))]
+    def valid_shard(self, group: ProcessGroup) -> list[Sample]:
+        return [self.valid[index] for index in group.shard(len(self.valid))]
 
     def with_others(self, samples: Sequence[Sample], views: int, random: Random) -> list[list[Sample]]:
         rows = [[sample] for sample in samples]
@@ -104,15 +104,15 @@ class PictureTask(Task, Generic[Sample]):
             row.extend(self.train[index] for index in others)
         return rows
 
-    def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
+    def batches(self, seed: int, iteration: int, group: ProcessGroup = ProcessGroup()) -> list[Batch]:
         """Every rank plans the whole batch, and draws its own share."""
         numbers = range((iteration - 1) * self.rows, iteration * self.rows)
         turns = (divmod(number // self.unit, len(self.train)) for number in numbers)
         samples = [self.train[_shuffled(seed, epoch, len(self.train))[place]] for epoch, place in turns]
-        (width, height), share = self.size_at(seed, iteration), team.share(self.rows, self.unit)
+        (width, height), share = self.size_at(seed, iteration), group.shard(self.rows, self.unit)
         plan = self.plan(samples, np.random.default_rng([seed, 3, iteration]), (width, height))
-        x = torch.empty(len(share), height, width, self.painter.channels, dtype=torch.uint8, pin_memory=self.for_gpu)
-        self.painter.paint(plan, share, x.numpy())
+        x = torch.empty(len(share), height, width, self.augmenter.channels, dtype=torch.uint8, pin_memory=self.for_gpu)
+        self.augmenter.draw(plan, share, x.numpy())
         truth = torch.empty(len(share), *plan.truth.shape[1:], pin_memory=self.for_gpu)
         truth.numpy()[...] = plan.truth[share.start : share.stop]
         return list(map(Batch, *(torch.split(rows, self.per_pass) for rows in (x.permute(0, 3, 1, 2), truth))))

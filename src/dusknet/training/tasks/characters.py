@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 from dusknet.errors import DusknetError, naming
 from dusknet.layers.architecture import Architecture
-from dusknet.training.distributed.process_group import Team
+from dusknet.training.distributed.process_group import ProcessGroup
 from dusknet.training.tasks.base import Batch, Task
 
 
@@ -28,11 +28,11 @@ class CharacterTask(Task):
             raise DusknetError(f"{path}: it has the byte {self._text.max()}, so the cfg needs inputs=256")
         self.epoch = len(self._text)
 
-    def batches(self, seed: int, iteration: int, team: Team = Team()) -> list[Batch]:
+    def batches(self, seed: int, iteration: int, group: ProcessGroup = ProcessGroup()) -> list[Batch]:
         random = np.random.default_rng([seed, iteration])
         starts = random.integers(len(self._text) - self._steps, size=self.subdivisions * self.per_pass)
         moments = np.arange(self._steps + 1)[:, None]
-        own = torch.from_numpy(self._text[starts[team.share(len(starts))] + moments]).long()
+        own = torch.from_numpy(self._text[starts[group.shard(len(starts))] + moments]).long()
         passes = torch.split(own, self.per_pass, 1)
         codes = (F.one_hot(symbols, self._symbols).float()[..., None, None] for symbols in passes)
         return [Batch(code[:-1].flatten(0, 1), code[1:].flatten(0, 1)) for code in codes]

@@ -13,9 +13,9 @@ from dusknet.evaluation.classifier import score_classifier
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
 from dusknet.layers.resampling import Crop
-from dusknet.training.distributed.process_group import Team
+from dusknet.training.distributed.process_group import ProcessGroup
 from dusknet.training.tasks.augment import (
-    Plan,
+    BatchPlan,
     Random,
     blurred,
     colourings,
@@ -33,13 +33,14 @@ from dusknet.vision.pictures import Pixels
 class ClassifierTask(PictureTask[Classed]):
     metric: str | None = "top1"
 
-    def score(self, model: Model, team: Team) -> float:
+    def score(self, model: Model, group: ProcessGroup) -> float:
         confused = sum(
-            team.gather(lambda: score_classifier(model, self.valid_share(team)).confused), Counter[tuple[int, int]]()
+            group.all_gather(lambda: score_classifier(model, self.valid_shard(group)).confused),
+            Counter[tuple[int, int]](),
         )
         return sum(confused[index, index] for index in range(len(self.names))) / confused.total()
 
-    def plan(self, samples: Sequence[Classed], random: Random, size: Size) -> Plan:
+    def plan(self, samples: Sequence[Classed], random: Random, size: Size) -> BatchPlan:
         count, changes = len(samples), self._changes.__getitem__
         ways = [way for way in ("cutmix", "mosaic") if self.setting(way)] or ["mixup"] * bool(self.setting("mixup"))
         way = random.choice(ways) if ways and random.random() < 0.5 else None
@@ -48,7 +49,7 @@ class ClassifierTask(PictureTask[Classed]):
             places[:, 1] = _patches(random, size, count)
         shown = self.with_others(samples, places.shape[1], random)
         paths = [[sample.path for sample in row] for row in shown]
-        matrices = self._crops(random, self.painter.sizes(paths), size)
+        matrices = self._crops(random, self.augmenter.sizes(paths), size)
         colours, seeds = colourings(random, changes, places.shape[:2]), random.integers(2**63, size=count)
 
         def retouch(number: int, pixels: Pixels) -> Pixels:
@@ -60,7 +61,7 @@ class ClassifierTask(PictureTask[Classed]):
         wanted, blended = self.setting("blur") or changes("gaussian_noise"), way == "mixup"
         areas = (places[..., 2:] - places[..., :2]).prod(-1) / math.prod(size)
         truth = self._truth(shown, areas / 2 if blended else areas)
-        return Plan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
+        return BatchPlan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
 
     def _truth(self, shown: list[list[Classed]], shares: Array) -> Array:
         """Each view has its share of the canvas, and the first whatever the others leave."""

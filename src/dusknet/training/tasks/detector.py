@@ -11,9 +11,9 @@ from dusknet.errors import DusknetError
 from dusknet.evaluation.detector import score_detector
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
-from dusknet.training.distributed.process_group import Team
+from dusknet.training.distributed.process_group import ProcessGroup
 from dusknet.training.tasks.augment import (
-    Plan,
+    BatchPlan,
     Random,
     blurred,
     colourings,
@@ -51,8 +51,8 @@ class DetectorTask(PictureTask[Boxed]):
     def steady(self) -> bool:
         return not self.largest_scale
 
-    def score(self, model: Model, team: Team) -> float:
-        scores, *others = team.gather(lambda: score_detector(model, self.valid_share(team), self.iou))
+    def score(self, model: Model, group: ProcessGroup) -> float:
+        scores, *others = group.all_gather(lambda: score_detector(model, self.valid_shard(group), self.iou))
         for other in others:
             scores.extend(other)
         return float(scores.report()[f"map{round(100 * self.iou)}"])
@@ -81,14 +81,14 @@ class DetectorTask(PictureTask[Boxed]):
             return False
         return True
 
-    def plan(self, samples: Sequence[Boxed], random: Random, size: Size) -> Plan:
+    def plan(self, samples: Sequence[Boxed], random: Random, size: Size) -> BatchPlan:
         count, mixed = len(samples), random.random() < 0.5
         tiled = mixed and self.setting("mosaic")
         blended = mixed and not tiled and bool(self.setting("mixup"))
         places = quadrants(random, size, count) if tiled else whole(size, count, 1 + blended)
         shown = self.with_others(samples, places.shape[1], random)
         paths = [[sample.path for sample in row] for row in shown]
-        pictures = self.painter.sizes(paths)
+        pictures = self.augmenter.sizes(paths)
         scale, shift = self._placements(random, pictures, places, size)
         matrices = np.concatenate([np.eye(2) / scale[..., None], (-shift / scale)[..., None]], -1)
         colours = self._paired(colourings(random, self.setting, places.shape[:2]), "contrastive_color")
@@ -100,7 +100,7 @@ class DetectorTask(PictureTask[Boxed]):
             return with_noise(self._blurred(pixels, truth[number], own), own, self.setting)
 
         wanted = self.setting("blur") or self.setting("gaussian_noise")
-        return Plan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
+        return BatchPlan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
 
     def _paired(self, drawn: Array, unless: str) -> Array:
         """The two pictures of a contrastive pair differ only in what the cfg allows."""
