@@ -12,7 +12,7 @@ from dusknet.data.findings import Findings
 from dusknet.errors import DusknetError, naming
 from dusknet.graph.ops import Array
 from dusknet.layers.architecture import Architecture
-from dusknet.utils.prefetch import ahead
+from dusknet.utils.prefetch import prefetching_map
 from dusknet.vision.boxes import corners
 from dusknet.vision.pictures import decode_and_tell_if_turned
 
@@ -46,7 +46,9 @@ class Survey(Findings):
             else:
                 self.classed[key] = data.classed(key, self.names, self)
         listed = [(key, sample.path) for key, samples in (self.boxed | self.classed).items() for sample in samples]
-        self._check_pictures(listed, track(ahead(_look_at, (path for _, path in listed), threads), len(listed)))
+        self._check_pictures(
+            listed, track(prefetching_map(_look_at, (path for _, path in listed), threads), len(listed))
+        )
         for class_id in np.flatnonzero(self.counts(keys[0]) == 0):
             self.warnings[f"classes that never occur in {keys[0]}"].append(self.names[class_id])
 

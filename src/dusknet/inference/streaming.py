@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dusknet.errors import DusknetError
-from dusknet.utils.prefetch import ahead
+from dusknet.utils.prefetch import prefetching_map
 from dusknet.vision.detections import Detections
 from dusknet.vision.pictures import Picture, Pixels, packed
 from dusknet.vision.sources import Moment, Sources, Video, each_source
@@ -55,7 +55,7 @@ class Streamer(NamedTuple):
                 for item in items:
                     yield from self._finish([self._prepare(item)], on_error)
                 continue
-            prepared = ahead(self._prepare, items, self.threads, self.work_alone, depth)
+            prepared = prefetching_map(self._prepare, items, self.threads, self.work_alone, depth)
             while batch := list(itertools.islice(prepared, self.batch)):
                 yield from self._finish(batch, on_error)
 

@@ -35,7 +35,7 @@ from dusknet.training.tasks.characters import CharacterTask
 from dusknet.training.tasks.classifier import ClassifierTask
 from dusknet.training.tasks.detector import DetectorTask
 from dusknet.utils.cores import default_threads
-from dusknet.utils.prefetch import ahead
+from dusknet.utils.prefetch import prefetching_map
 
 _SECONDS_BETWEEN_SAVES = 30
 """On a GPU, a hundred iterations can take less time than one save."""
@@ -180,9 +180,11 @@ class Training:
         if self.device.type == "cpu":
             return map(load, iterations)
         if not self.task.for_gpu:
-            return ahead(load, iterations, 1)
+            return prefetching_map(load, iterations, 1)
         # Pinning memory opens the thread's GPU, which by default is the first.
-        return ahead(load, iterations, 2, functools.partial(torch.cuda.set_device, torch.cuda.current_device()))
+        return prefetching_map(
+            load, iterations, 2, functools.partial(torch.cuda.set_device, torch.cuda.current_device())
+        )
 
     def _validate(self) -> float | None:
         iteration, best = self.state.iteration, self.state.best

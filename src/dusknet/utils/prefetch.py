@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def ahead(
+def prefetching_map(
     work: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int,
