@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -10,27 +11,21 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from dusknet.errors import DusknetError, naming
-from dusknet.formats.files import locate, read_lines
+from dusknet.errors import DusknetError, naming, warn
+from dusknet.formats.addresses import is_address, public_name
+from dusknet.formats.files import Line, locate, read_lines
 from dusknet.vision.pictures import FORMATS, Picture, Pixels
 
 _PICTURE_SUFFIXES = {suffix for suffixes in FORMATS.values() for suffix in suffixes}
-_VIDEO_SUFFIXES = {
-    ".mp4",
-    ".m4v",
-    ".mov",
-    ".avi",
-    ".mkv",
-    ".webm",
-    ".mpg",
-    ".mpeg",
-    ".ts",
-    ".mts",
-    ".wmv",
-    ".flv",
-    ".3gp",
-    ".h264",
-}
+_OTHER_PICTURE_SUFFIXES = set(
+    ".apng .arw .avif .avifs .cr2 .cr3 .dcm .dds .dib .dng .exr .fits .hdr .heic .heif .icns .ico .j2c .j2k .jp2 .jpc "
+    ".jpf .jpx .jxl .mpo .nef .orf .pam .pbm .pcx .pfm .pnm .psd .qoi .raf .ras .rw2 .sgi .tga .xbm .xpm".split()
+).difference(_PICTURE_SUFFIXES)
+_VIDEO_SUFFIXES = set(
+    ".264 .265 .3g2 .3gp .asf .avi .dav .dv .f4v .flv .h264 .h265 .hevc .m2t .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov "
+    ".mp4 .mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m".split()
+)
+_SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 _LIST_SUFFIXES = {".txt", ".list"}
 
 
@@ -105,15 +100,56 @@ def find_sources(name: str) -> list[Path | Video]:
 
 
 def pictures_under(folder: Path) -> list[Path]:
-    return [path for path in _media(folder.rglob("*")) if path.suffix.lower() in _PICTURE_SUFFIXES]
+    """The pictures of a folder and of its subfolders, sorted. Linked subfolders count, and hidden ones do not."""
+    return _with_suffixes(_files_under(folder), _PICTURE_SUFFIXES)
 
 
 def read_list(path: Path) -> list[Path]:
-    return [locate(line) for line in read_lines(path) if line.text and line.text[0] != "#"]
+    """The files that a list names, one a line."""
+    lines = _entries(path)
+    if address := next((line for line in lines if is_address(line.text)), None):
+        raise address.error(f"{public_name(address.text)} is an address; download it, and list the file")
+    return list(map(locate, lines))
+
+
+def _entries(path: Path) -> list[Line]:
+    return [line for line in read_lines(path) if line.text and line.text[0] != "#"]
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    """Each real folder is entered once, by its own name if it has one here, and never one above `folder`."""
+    waiting, entered = deque([folder]), set(folder.resolve().parents)
+    while waiting:
+        if (real := (current := waiting.popleft()).resolve()) in entered:
+            continue
+        entered.add(real)
+        with naming(current), os.scandir(current) as listing:
+            entries = sorted((entry for entry in listing if not _is_hidden(entry.name)), key=lambda entry: entry.name)
+        for entry in entries:
+            path = current / entry.name
+            if entry.is_symlink() and not os.path.exists(path) and path.suffix.lower() not in _PICTURE_SUFFIXES:  # noqa: PTH110
+                warn(f"{path}: this link leads nowhere, so it is passed over")
+            elif not os.path.isdir(entry):  # noqa: PTH112 (it takes a loop of links for no folder)
+                yield path
+            elif entry.is_symlink():
+                waiting.append(path)
+            else:
+                waiting.appendleft(path)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
+def _with_suffixes(files: Iterable[Path], suffixes: set[str]) -> list[Path]:
+    """The files that have one of the suffixes, sorted. Pictures of other formats are named in a warning."""
+    files = sorted(files)
+    if others := [file for file in files if file.suffix.lower() in _OTHER_PICTURE_SUFFIXES]:
+        more = f" and {len(others) - 1} more" * (len(others) > 1)
+        warn(f"{others[0]}{more}: passed over, since this format is not read; convert to JPEG or PNG")
+    return [file for file in files if file.suffix.lower() in suffixes]
 
 
 def _media(paths: Iterable[Path]) -> list[Path]:
-    known = (
-        path for path in paths if path.suffix.lower() in _PICTURE_SUFFIXES or path.suffix.lower() in _VIDEO_SUFFIXES
-    )
-    return sorted(path for path in known if not path.name.startswith(".") and not path.is_dir())
+    files = (path for path in paths if not _is_hidden(path.name) and not path.is_dir())
+    return _with_suffixes(files, _PICTURE_SUFFIXES | _VIDEO_SUFFIXES)
