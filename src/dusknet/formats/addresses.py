@@ -1,6 +1,7 @@
 """Network addresses, and how to show one without the passwords and tokens that it may hold anywhere."""
 
 import functools
+import itertools
 import os
 import re
 from contextlib import suppress
@@ -26,10 +27,12 @@ _IP_HOST = re.compile(rf"(?:^|//|@)((?:[0-9]{{1,3}}\.){{3}}[0-9]{{1,3}}{_PORT})(
 
 _WORD = r"(?:[A-Z]?[a-z]{1,11}|[A-Z]{1,5})"
 _NUMBERED = r"(?i:cam|camera|ch|channel|stream|track|profile|video|live|av|h|v|mp|mpeg)?[0-9]{1,3}"
-_PLAIN_SEGMENT = re.compile(rf"(?:{_WORD}|{_NUMBERED})?(?:[-_.](?:{_WORD}|{_NUMBERED}|m3u8)){{0,2}}")
-_MEDIA_FILE = re.compile(rf"(?:{_WORD}?[0-9]*[-_.]){{1,6}}(?i:jpe?g|png|webp|bmp|mp4|mov|mkv|webm|avi)")
+_LOGIN_WORD = r"(?i:.*(?:user|admin|root|login|auth|pass|pw|token|key|secret))"
+_PLAIN_SEGMENT = re.compile(rf"(?!{_LOGIN_WORD})(?:{_WORD}|{_NUMBERED})?(?:[-_.](?:{_WORD}|{_NUMBERED}|m3u8)){{0,2}}")
+_MEDIA_FILE = re.compile(
+    rf"(?!{_LOGIN_WORD})(?:{_WORD}?[0-9]*[-_.]){{1,6}}(?i:jpe?g|png|webp|bmp|mp4|mov|mkv|webm|avi)"
+)
 _CHANNEL = re.compile(r"(?<=[?&_;])(?:channel|chn?|cam|camera|stream|subtype|profile|id)=[0-9]{1,3}(?=[&_;.]|$)")
-_BEFORE_A_SECRET = re.compile(r"user|admin|root|login|auth|pass|pw|token|key|secret", re.IGNORECASE)
 _SHOWN = re.compile(r"[^@]*#[0-9a-f]{8}")
 
 
@@ -50,7 +53,7 @@ def public_name(address: str) -> str:
         ip = _IP_HOST.search(address)
         return f"{scheme}{ip[1] + '/' if ip else ''}***#{_fingerprint(address)}"
     channels = "&".join(_CHANNEL.findall(rest))
-    shown = _plain_start(re.split("[?#]", rest)[0]) + (f"?{channels}" if channels else "")
+    shown = _plain_path(re.split("[?#]", rest)[0]) + (f"?{channels}" if channels else "")
     return scheme + host + shown + ("" if shown == rest else f"#{_fingerprint(host + rest)}")
 
 
@@ -70,15 +73,12 @@ def _is_public_name(word: str) -> bool:
     return bare.endswith("//") or public_name(bare) == bare
 
 
-def _plain_start(path: str) -> str:
-    """A path up to its first segment that may be a secret."""
-    kept = [""]
-    for segment in path.split("/")[1:]:
-        is_plain = _PLAIN_SEGMENT.fullmatch(segment) or _MEDIA_FILE.fullmatch(segment)
-        if not is_plain or _BEFORE_A_SECRET.match(segment):
-            return "/".join([*kept, "***"])
-        kept.append(segment)
-    return "/".join(kept)
+def _plain_path(path: str) -> str:
+    """A path up to its first segment that may be a secret, and the name of a picture or video at its end."""
+    segments = path.split("/")
+    file = [segments.pop()] if _MEDIA_FILE.fullmatch(segments[-1]) else []
+    plain = list(itertools.takewhile(_PLAIN_SEGMENT.fullmatch, segments))
+    return "/".join(plain + ["***"] * (plain != segments) + file)
 
 
 def _fingerprint(text: str) -> str:

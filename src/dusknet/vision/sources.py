@@ -101,7 +101,7 @@ def find_sources(name: str) -> list[Path | Video]:
 
 def pictures_under(folder: Path) -> list[Path]:
     """The pictures of a folder and of its subfolders, sorted. Linked subfolders count, and hidden ones do not."""
-    return _with_suffixes(_files_under(folder), _PICTURE_SUFFIXES)
+    return _with_suffixes(files_under(folder), _PICTURE_SUFFIXES)
 
 
 def read_list(path: Path) -> list[Path]:
@@ -116,8 +116,8 @@ def _entries(path: Path) -> list[Line]:
     return [line for line in read_lines(path) if line.text and line.text[0] != "#"]
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
-    """Each real folder is entered once, by its own name if it has one here, and never one above `folder`."""
+def files_under(folder: Path) -> Iterator[Path]:
+    """Every file that is not hidden, in no order. Links are followed, but never upwards or into a folder twice."""
     waiting, entered = deque([folder]), set(folder.resolve().parents)
     while waiting:
         if (real := (current := waiting.popleft()).resolve()) in entered:
