@@ -15,8 +15,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from dusknet.engines.native import staging
-from dusknet.engines.native.bands import link_of
+from dusknet.engines.native.schedule import stages as staging
+from dusknet.engines.native.schedule.row_fusion import link_of
 from dusknet.inference.model import Settings, seeded_model
 
 from timing import machine, ms, print_table, seconds_for, take_turns

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from dusknet.engines.native import program
 from dusknet.engines.native.codegen.target import host
-from dusknet.engines.native.gradient_planner import GradientPlanner
-from dusknet.engines.native.threads import Pool
+from dusknet.engines.native.planning.backward import GradientPlanner
+from dusknet.engines.native.runtime import program
+from dusknet.engines.native.runtime.thread_pool import Pool
 from dusknet.graph.ops import BATCH, Input
 from dusknet.graph.passes import for_inference
-from dusknet.graph.tensor import ancestry
+from dusknet.graph.tensor import toposort
 
 import emulation
 from graphs import TARGETS
@@ -42,7 +42,7 @@ def check(target, tmp_path, monkeypatch):
 
     def check(x, *graph, spread=1.0, batch=1):
         """Runs the graph's kernels on random inputs, and compares with its meaning."""
-        inputs, draw = [t for t in ancestry([x, *graph]) if isinstance(t.op, Input)], np.random.default_rng(0).normal
+        inputs, draw = [t for t in toposort([x, *graph]) if isinstance(t.op, Input)], np.random.default_rng(0).normal
         shapes = {t.op.name: [batch if size == BATCH else size for size in t.shape] for t in inputs}
         values = {name: draw(0, spread, shape).astype(np.float32) for name, shape in shapes.items()}
         expected = meaning(graph, values)

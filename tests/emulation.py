@@ -5,11 +5,12 @@ import subprocess
 
 import numpy as np
 
-from dusknet.engines.native import cache, compiler
+from dusknet.engines.native.codegen import cache
+from dusknet.engines.native.codegen import jit as compiler
 from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH
-from dusknet.engines.native.runtime import WORDS_PER_LINE, Job, Lead
-from dusknet.engines.native.schedule import Schedule
+from dusknet.engines.native.runtime.dispatcher import WORDS_PER_LINE, Job, Lead
+from dusknet.engines.native.schedule.call_table import Schedule
 
 NEON = Target("aarch64-unknown-linux-gnu", "cortex-a72", "+neon", lanes=4, registers=32)
 TOOLS = ("qemu-aarch64", "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld")

@@ -15,7 +15,10 @@ import numpy as np
 import pytest
 
 import dusknet
-from dusknet.engines.native import engine, memory, program, schedule
+from dusknet.engines.native import call_table as schedule
+from dusknet.engines.native import engine
+from dusknet.engines.native.runtime import program
+from dusknet.engines.native.schedule import memory
 from dusknet.inference.model import Settings, seeded_model
 
 from support import assert_close, photo, write_cfg, write_detector, write_model

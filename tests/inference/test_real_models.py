@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dusknet
-from dusknet.engines.native.plan import NumpyStep
+from dusknet.engines.native.schedule.plan import NumpyStep
 from dusknet.graph.passes import flops_by_layer
 from dusknet.inference.model import Model, Settings, seeded_model
 from dusknet.nn import Network

@@ -9,11 +9,12 @@ from PIL import ExifTags, Image, ImageOps
 
 import dusknet
 from dusknet import DusknetError
-from dusknet.engines.native import compiler, program
+from dusknet.engines.native.codegen import jit as compiler
 from dusknet.engines.native.codegen.target import host
 from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.nms import suppress
 from dusknet.engines.native.resize import Resizer
+from dusknet.engines.native.runtime import program
 from dusknet.vision import drawing
 from dusknet.vision.boxes import overlap
 from dusknet.vision.fit import FILL, Fit

@@ -12,7 +12,7 @@ from dusknet.graph import ops
 from dusknet.graph.activations import Activation
 from dusknet.graph.ops import BATCH, Array
 from dusknet.graph.passes import fold_constants, for_inference
-from dusknet.graph.tensor import Tensor, ancestry
+from dusknet.graph.tensor import Tensor, toposort
 
 OPSET, IR_VERSION = 17, 8
 
@@ -41,7 +41,7 @@ def to_onnx(
     graph = fold_constants(for_inference(list(outputs.values()), parameters, keep=_PRIMITIVES))
     writer = _Writer()
     names: dict[Tensor, str] = {}
-    for tensor in ancestry(graph):
+    for tensor in toposort(graph):
         writer.prefix = f"layer{tensor.layer}" if tensor.layer is not None else "decode"
         names[tensor] = writer.write(tensor, *(names[source] for source in tensor.inputs))
     for name, tensor in zip(outputs, graph, strict=True):

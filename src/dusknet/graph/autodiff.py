@@ -12,10 +12,18 @@ import numpy as np
 
 from dusknet.graph import ops
 from dusknet.graph.fusion import fuse
-from dusknet.graph.gradient_ops import DepthwiseGradient, Moments, SpreadConv, Turned, Unpool, WeightGradient, Winners
+from dusknet.graph.gradient_ops import (
+    DepthwiseGradient,
+    FlippedWeights,
+    MaxUnpool,
+    Moments,
+    PoolArgmax,
+    TransposedConv,
+    WeightGradient,
+)
 from dusknet.graph.ops import BATCH, Shape, Window
 from dusknet.graph.passes import Graph
-from dusknet.graph.tensor import Tensor, ancestry, if_greater, zeros
+from dusknet.graph.tensor import Tensor, if_greater, toposort, zeros
 
 _SLOPES: dict[str, Sequence[Callable[..., Tensor] | None]] = {
     # For each argument: its gradient, from the result's gradient g, the result y, and the arguments.
@@ -41,7 +49,7 @@ _SLOPES: dict[str, Sequence[Callable[..., Tensor] | None]] = {
 }
 
 
-def has_rule(x: Tensor) -> bool:
+def is_differentiable(x: Tensor) -> bool:
     if len(x.shape) != 4 or x.shape[0] != BATCH:
         return False
     match x.op:
@@ -68,11 +76,11 @@ class Norm(NamedTuple):
     shift: Tensor
 
 
-class Derivative:
+class Autodiff:
     """The graph's arrays must be Inputs; those with a value for each channel, of the shape (1, channels, 1, 1)."""
 
     def __init__(self, graph: Graph, batch: int) -> None:
-        self._graph, self._order, self._batch = graph, ancestry(graph), batch
+        self._graph, self._order, self._batch = graph, toposort(graph), batch
         self.norms: dict[Tensor, Norm] = {}
         self._forward: dict[Tensor, Tensor] = {}
         for x in self._order:
@@ -148,7 +156,7 @@ class Derivative:
             case ops.BatchNorm(training):
                 return self._norm_rule(self.norms[y], training, x, g)
             case ops.MaxPool(rows, columns):
-                return [Tensor(Unpool(rows, columns, *x.shape[2:]), Tensor(Winners(rows, columns), x), g)]
+                return [Tensor(MaxUnpool(rows, columns, *x.shape[2:]), Tensor(PoolArgmax(rows, columns), x), g)]
             case ops.Concat():
                 edges = np.cumsum([0, *(source.channels for source in arguments)]).tolist()
                 return [g.slice(1, *edges[i : i + 2]) for i in range(len(arguments))]
@@ -195,7 +203,7 @@ def _weight_gradient(conv: ops.Conv, x: Tensor, g: Tensor) -> Tensor:
 
 def _input_gradient(conv: ops.Conv, x: Tensor, weight: Tensor, g: Tensor) -> Tensor:
     """A convolution with the turned filters, over the gradient with zeros where the stride skipped."""
-    windows, operands = (conv.rows, conv.columns), (Tensor(Turned(conv.groups > 1), weight), zeros(x.channels))
+    windows, operands = (conv.rows, conv.columns), (Tensor(FlippedWeights(conv.groups > 1), weight), zeros(x.channels))
 
     def back(axis: int, length: int) -> Window:
         window = windows[axis - 2]
@@ -206,7 +214,7 @@ def _input_gradient(conv: ops.Conv, x: Tensor, weight: Tensor, g: Tensor) -> Ten
     if conv.groups == 1 and g.channels >= 8 and all((w.size, w.stride, w.dilation) == (3, 2, 1) for w in windows):
         rows, columns = (back(axis, 2 * g.shape[axis]) for axis in (2, 3))
         if min(rows.after, columns.after) >= 0:
-            return Tensor(SpreadConv(rows, columns), g, *operands)
+            return Tensor(TransposedConv(rows, columns), g, *operands)
     factor = math.lcm(conv.rows.stride, conv.columns.stride)
     g = g.spread(factor)
     for axis, window in enumerate(windows, 2):

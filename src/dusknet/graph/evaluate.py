@@ -7,7 +7,7 @@ import numpy as np
 from dusknet.graph import ops
 from dusknet.graph.ops import Array
 from dusknet.graph.passes import Graph
-from dusknet.graph.tensor import Tensor, ancestry
+from dusknet.graph.tensor import Tensor, toposort
 
 
 class Evaluator:
@@ -15,7 +15,7 @@ class Evaluator:
 
     def __init__(self, graph: Graph) -> None:
         self._outputs = list(graph)
-        self._order = ancestry(graph)
+        self._order = toposort(graph)
         self._last_reader = {source: tensor for tensor in self._order for source in tensor.inputs}
         self._last_reader.update((output, output) for output in graph)
 
@@ -27,7 +27,7 @@ class Evaluator:
                 if isinstance(tensor.op, ops.Input | ops.Parameter):
                     values[tensor] = named[tensor.op.name]
                     continue
-                values[tensor] = tensor.op.compute(*(values[source] for source in tensor.inputs))
+                values[tensor] = tensor.op.reference(*(values[source] for source in tensor.inputs))
                 for source in tensor.inputs:
                     if self._last_reader[source] is tensor:
                         values.pop(source, None)

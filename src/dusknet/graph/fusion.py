@@ -6,7 +6,7 @@ from dusknet.graph import gradient_ops, ops
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.passes import Graph, consumers, rewrite
 from dusknet.graph.reordering import halves
-from dusknet.graph.tensor import Tensor, ancestry
+from dusknet.graph.tensor import Tensor, toposort
 
 
 class Kind(Enum):
@@ -23,7 +23,7 @@ def kind_of(tensor: Tensor) -> Kind:
     op, rank = tensor.op, len(tensor.shape)
     is_map = rank <= 4 and tensor.shape[0] in (BATCH, 1)
     match op:
-        case ops.Input() | ops.Repeat() | gradient_ops.Turned():
+        case ops.Input() | ops.Repeat() | gradient_ops.FlippedWeights():
             return Kind.GIVEN
         case ops.Slice(axis=1, step=1) if is_map:
             return Kind.VIEW
@@ -90,7 +90,7 @@ def fuse(graph: Graph) -> list[Group]:
     readers, outputs = consumers(graph), set(graph)
     group_of: dict[Tensor, Group] = {}
     groups = []
-    for tensor in reversed(ancestry(graph)):
+    for tensor in reversed(toposort(graph)):
         if not tensor.varies:
             continue
         reader_kinds = {kind_of(reader) for reader in readers[tensor]} if tensor not in outputs else set()

@@ -8,7 +8,7 @@ from dusknet.graph.ops import Array, Conv, Op, Shape, Sliding
 
 
 @dataclass(frozen=True)
-class Turned(Op):
+class FlippedWeights(Op):
     """Filters that lead from a convolution's result back to its input."""
 
     depthwise: bool
@@ -17,21 +17,21 @@ class Turned(Op):
         filters, channels, *window = inputs[0]
         return inputs[0] if self.depthwise else (channels, filters, *window)
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         mirrored = inputs[0][:, :, ::-1, ::-1]
         return mirrored if self.depthwise else mirrored.swapaxes(0, 1)
 
 
 @dataclass(frozen=True)
-class SpreadConv(Conv):
+class TransposedConv(Conv):
     """Convolves a map as if a zero followed each of its cells, down and across."""
 
     def shape(self, *inputs: Shape) -> Shape:
         (batch, channels, height, width), *others = inputs
         return super().shape((batch, channels, 2 * height, 2 * width), *others)
 
-    def compute(self, *inputs: Array) -> Array:
-        return Conv(self.rows, self.columns).compute(np.kron(inputs[0], [[1, 0], [0, 0]]), *inputs[1:])
+    def reference(self, *inputs: Array) -> Array:
+        return Conv(self.rows, self.columns).reference(np.kron(inputs[0], [[1, 0], [0, 0]]), *inputs[1:])
 
 
 class WeightGradient(Sliding):
@@ -40,7 +40,7 @@ class WeightGradient(Sliding):
     def shape(self, *inputs: Shape) -> Shape:
         return (1, inputs[1][1], self.rows.size * self.columns.size, inputs[0][1])
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         x, gradient = inputs
         return np.stack([np.einsum("nchw,nfhw->fc", seen, gradient) for _, _, seen in self.taps(x, 0)], 1)[None]
 
@@ -51,7 +51,7 @@ class DepthwiseGradient(Sliding):
     def shape(self, *inputs: Shape) -> Shape:
         return (*inputs[1][:3], self.rows.size * self.columns.size)
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         x, gradient = inputs
         return np.stack([(seen * gradient).sum(3) for _, _, seen in self.taps(x, 0)], 3)
 
@@ -62,7 +62,7 @@ class Moments(Op):
     def shape(self, *inputs: Shape) -> Shape:
         return (*inputs[0][:3], 2)
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         a, b = inputs[0] - inputs[2], inputs[1] - inputs[3]
         return np.stack([a.sum(3), (a * b).sum(3)], 3)
 
@@ -71,10 +71,10 @@ def _cell_numbers(shape: Shape) -> Array:
     return np.arange(shape[2] * shape[3], dtype=np.float32).reshape(1, 1, *shape[2:])
 
 
-class Winners(Sliding):
+class PoolArgmax(Sliding):
     """For each window of a max pool, the number of its first largest cell."""
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         (x,) = inputs
         values, numbers = (
             np.stack([seen for _, _, seen in self.taps(array, -np.inf)]) for array in (x, _cell_numbers(x.shape))
@@ -83,7 +83,7 @@ class Winners(Sliding):
 
 
 @dataclass(frozen=True)
-class Unpool(Sliding):
+class MaxUnpool(Sliding):
     """From a max pool's winners and its result's gradient, to the gradient of its input."""
 
     height: int
@@ -92,7 +92,7 @@ class Unpool(Sliding):
     def shape(self, *inputs: Shape) -> Shape:
         return (*inputs[0][:2], self.height, self.width)
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         winners, gradient = inputs
         cells = np.zeros((*winners.shape[:2], self.height * self.width), gradient.dtype)
         sample, channel, _, _ = np.indices(winners.shape)

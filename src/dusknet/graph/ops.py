@@ -38,7 +38,7 @@ class Op:
     def shape(self, *inputs: Shape) -> Shape:
         return inputs[0]
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         raise NotImplementedError(f"{type(self).__name__} has no value of its own")
 
 
@@ -60,7 +60,7 @@ class Constant(Op):
     def __init__(self, value: Array) -> None:
         self.value = value
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return self.value
 
 
@@ -113,7 +113,7 @@ class Conv(Sliding):
     def shape(self, *inputs: Shape) -> Shape:
         return _resized(super().shape(*inputs), 1, inputs[1][0])
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         x, weight, bias = inputs
         grouped = weight.reshape(self.groups, -1, *weight.shape[1:])
         total = sum(
@@ -126,7 +126,7 @@ class Conv(Sliding):
 class MaxPool(Sliding):
     """Padded cells never win, and the first of equal cells takes the gradient."""
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         best = np.full(self.shape(inputs[0].shape), -np.inf, inputs[0].dtype)
         for _, _, seen in self.taps(inputs[0], -np.inf):
             np.maximum(best, seen, out=best)
@@ -135,14 +135,14 @@ class MaxPool(Sliding):
 
 @dataclass(frozen=True)
 class DepthMax(Op):
-    """Output channel g is the largest of the channels g, g + channels, g + 2 * channels..."""
+    """Epilogue channel g is the largest of the channels g, g + channels, g + 2 * channels..."""
 
     channels: int
 
     def shape(self, *inputs: Shape) -> Shape:
         return _resized(inputs[0], 1, self.channels)
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return np.stack([inputs[0][:, g :: self.channels].max(1) for g in range(self.channels)], 1)
 
 
@@ -153,7 +153,7 @@ class MatMul(Op):
         left, right = inputs
         return (*broadcast(left[:-2], right[:-2]), left[-2], right[-1])
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return np.asarray(inputs[0] @ inputs[1])
 
 
@@ -195,7 +195,7 @@ class Elementwise(Op):
     def shape(self, *inputs: Shape) -> Shape:
         return broadcast(*inputs)
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return FUNCTIONS[self.function](*inputs)
 
 
@@ -209,7 +209,7 @@ class Reduce(Op):
     def shape(self, *inputs: Shape) -> Shape:
         return tuple(1 if axis in self.axes else size for axis, size in enumerate(inputs[0]))
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         reduce = np.add.reduce if self.function == "sum" else np.maximum.reduce
         return np.asarray(reduce(inputs[0], self.axes, keepdims=True))
 
@@ -223,7 +223,7 @@ class BatchNorm(Op):
 
     training: bool
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         x = inputs[0]
         scale, bias, mean, variance = (array[:, None, None] for array in inputs[1:])
         if self.training:
@@ -234,21 +234,21 @@ class BatchNorm(Op):
 class Random(Op):
     """Uniform in [0, 1), in the shape of its input. For training only."""
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return np.random.default_rng().random(inputs[0].shape, np.float32)
 
 
 class StraightThrough(Op):
     """Has the value of its first input and the gradient of its second. For training only."""
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return inputs[0]
 
 
 class StopGradient(Op):
     """Passes its input on, and no gradient back. For training only."""
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return inputs[0]
 
 
@@ -258,7 +258,7 @@ class Repeat(Op):
     def shape(self, *inputs: Shape) -> Shape:
         return (inputs[1][0], *inputs[0][1:])
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return np.repeat(inputs[0], len(inputs[1]), 0)
 
 
@@ -272,7 +272,7 @@ class Concat(Op):
         sizes = [shape[self.axis] for shape in inputs]
         return _resized(inputs[0], self.axis, BATCH if BATCH in sizes else sum(sizes))
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.axis)
 
 
@@ -292,7 +292,7 @@ class Slice(Movement):
             raise ShapeError(f"cannot take {self.start} to {self.stop} out of {describe(inputs[0])}")
         return _resized(inputs[0], self.axis, len(range(self.start, self.stop, self.step)))
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return inputs[0][(slice(None),) * self.axis + (slice(self.start, self.stop, self.step),)]
 
 
@@ -305,7 +305,7 @@ class Pad(Movement):
     def shape(self, *inputs: Shape) -> Shape:
         return tuple(size + sum(margin) for size, margin in zip(inputs[0], self.margins, strict=True))
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return np.pad(inputs[0], self.margins)
 
 
@@ -319,7 +319,7 @@ class Upsample(Movement):
         batch, channels, height, width = inputs[0]
         return (batch, channels, height * self.factor, width * self.factor)
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return inputs[0].repeat(self.factor, 2).repeat(self.factor, 3)
 
 
@@ -332,7 +332,7 @@ class Reshape(Movement):
             raise ShapeError(f"cannot view {inputs[0]} as {self.to}")
         return self.to
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return inputs[0].reshape(self.to)
 
 
@@ -343,7 +343,7 @@ class Transpose(Movement):
     def shape(self, *inputs: Shape) -> Shape:
         return tuple(inputs[0][axis] for axis in self.order)
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return inputs[0].transpose(self.order)
 
 
@@ -357,5 +357,5 @@ class Gather(Movement):
     def shape(self, *inputs: Shape) -> Shape:
         return _resized(inputs[0], self.axis, len(self.indices))
 
-    def compute(self, *inputs: Array) -> Array:
+    def reference(self, *inputs: Array) -> Array:
         return inputs[0].take(self.indices, self.axis)

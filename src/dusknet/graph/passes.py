@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dusknet.graph import ops
 from dusknet.graph.activations import Activation
 from dusknet.graph.ops import Array
-from dusknet.graph.tensor import Tensor, ancestry, constant
+from dusknet.graph.tensor import Tensor, constant, toposort
 
 Graph = Sequence[Tensor]
 Rule = Callable[[Tensor], Tensor]
@@ -20,7 +20,7 @@ Rule = Callable[[Tensor], Tensor]
 def rewrite(graph: Graph, rule: Rule) -> list[Tensor]:
     """Rebuilds the graph from its inputs on, putting `rule(tensor)` in the place of each tensor."""
     rebuilt: dict[Tensor, Tensor] = {}
-    for old in ancestry(graph):
+    for old in toposort(graph):
         copy = Tensor(old.op, *(rebuilt[x] for x in old.inputs), shape=old.shape)
         copy.layer = old.layer
         rebuilt[old] = rule(copy)
@@ -32,7 +32,7 @@ def rewrite_some(graph: Graph, rules: Mapping[Tensor, Rule]) -> Graph:
     """Like `rewrite`, with a rule for each of some tensors that were chosen beforehand."""
     if not rules:
         return graph
-    originals = iter(ancestry(graph))
+    originals = iter(toposort(graph))
     return rewrite(graph, lambda x: rule(x) if (rule := rules.get(next(originals))) else x)
 
 
@@ -48,7 +48,7 @@ def attribute(tensor: Tensor, layer: int | None) -> None:
 
 def consumers(graph: Graph) -> dict[Tensor, list[Tensor]]:
     readers = defaultdict(list)
-    for tensor in ancestry(graph):
+    for tensor in toposort(graph):
         for source in tensor.inputs:
             readers[source].append(tensor)
     return readers
@@ -78,7 +78,7 @@ def _without_batch_norm(norm: Tensor) -> Tensor:
 def merge_convolutions(graph: Graph) -> list[Tensor]:
     """Makes one of a convolution and a 1x1 that follows with nothing between, where that is less arithmetic."""
     pointwise = ops.Conv(ops.Window(1), ops.Window(1))
-    seconds = [x for x in ancestry(graph) if x.op == pointwise and isinstance(x.inputs[0].op, ops.Conv)]
+    seconds = [x for x in toposort(graph) if x.op == pointwise and isinstance(x.inputs[0].op, ops.Conv)]
     readers = consumers(graph) if seconds else {}
 
     def rule(second: Tensor) -> Tensor:
@@ -105,7 +105,7 @@ def fold_constants(graph: Graph) -> list[Tensor]:
 
     def rule(x: Tensor) -> Tensor:
         values = [source.op.value for source in x.inputs if isinstance(source.op, ops.Constant)]
-        return constant(x.op.compute(*values)) if values and len(values) == len(x.inputs) else x
+        return constant(x.op.reference(*values)) if values and len(values) == len(x.inputs) else x
 
     return rewrite(graph, rule)
 
@@ -134,13 +134,13 @@ def flops_of(x: Tensor) -> int:
 
 def flops_by_layer(graph: Graph) -> Counter[int]:
     flops = Counter[int]()
-    for x in ancestry(graph):
+    for x in toposort(graph):
         flops[x.layer or 0] += flops_of(x)
     return flops
 
 
-class Stretch(NamedTuple):
-    """Part of a graph, whose inputs and outputs have names."""
+class Partition(NamedTuple):
+    """Bounds of a graph, whose inputs and outputs have names."""
 
     graph: Graph
     reads: list[str]
@@ -148,10 +148,10 @@ class Stretch(NamedTuple):
     chosen: bool
 
 
-def stretches(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Stretch], list[str]]:
+def stretches(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Partition], list[str]]:
     """Cuts a graph into as few stretches as can be, of chosen ops and of others in turn. Also names its outputs."""
     levels: dict[Tensor, int] = {}  # odd for the chosen
-    for x in ancestry(graph):
+    for x in toposort(graph):
         if x.inputs:
             level = max(levels.get(source, 0) for source in x.inputs)
             levels[x] = level + (level % 2 != choose(x))
@@ -160,7 +160,7 @@ def stretches(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Stre
     def name(x: Tensor) -> str:
         return x.op.name if isinstance(x.op, ops.Input | ops.Parameter) else f"value{x.serial}"
 
-    def stretch(level: int) -> Stretch:
+    def stretch(level: int) -> Partition:
         members, copies, reads = [x for x in levels if levels[x] == level], dict[Tensor, Tensor](), dict[str, Tensor]()
         for x in members:
             for source in x.inputs:
@@ -171,6 +171,6 @@ def stretches(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Stre
             copies[x] = Tensor(x.op, *(copies[source] for source in x.inputs), shape=x.shape)
             copies[x].layer = x.layer
         given = [x for x in members if x in crossing]
-        return Stretch([copies[x] for x in given], list(reads), list(map(name, given)), chosen=bool(level % 2))
+        return Partition([copies[x] for x in given], list(reads), list(map(name, given)), chosen=bool(level % 2))
 
     return [stretch(level) for level in sorted(set(levels.values()))], list(map(name, graph))

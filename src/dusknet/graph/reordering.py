@@ -4,7 +4,7 @@ from dusknet.graph import ops
 from dusknet.graph.activations import ACTIVATIONS
 from dusknet.graph.ops import Window
 from dusknet.graph.passes import Graph, consumers, rewrite_some
-from dusknet.graph.tensor import Tensor, ancestry, zeros
+from dusknet.graph.tensor import Tensor, toposort, zeros
 
 _RISING = [ACTIVATIONS[name] for name in ("leaky", "relu", "relu6")]
 _FEWEST_CHANNELS = 32
@@ -31,7 +31,7 @@ def pool_before_activating(graph: Graph) -> Graph:
         (activated,) = pool.inputs
         return Tensor(activated.op, Tensor(pool.op, *activated.inputs))
 
-    return rewrite_some(graph, {x: swap for x in ancestry(graph) if halves(x) and suits(x)})
+    return rewrite_some(graph, {x: swap for x in toposort(graph) if halves(x) and suits(x)})
 
 
 def mix_before_upsampling(graph: Graph) -> Graph:
@@ -52,7 +52,7 @@ def mix_before_upsampling(graph: Graph) -> Graph:
         small = Tensor(conv.op, *upsampled.inputs, small_weight, zeros(conv.channels))
         return Tensor(upsampled.op, small) + Tensor(conv.op, plain, plain_weight, bias)
 
-    return rewrite_some(graph, {x: split for x in ancestry(graph) if suits(x)})
+    return rewrite_some(graph, {x: split for x in toposort(graph) if suits(x)})
 
 
 def _is_upsampled(x: Tensor) -> bool:

@@ -180,7 +180,7 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     return parts[0] if len(parts) == 1 else Tensor(ops.Concat(axis), *parts)
 
 
-def ancestry(outputs: Iterable[Tensor]) -> list[Tensor]:
+def toposort(outputs: Iterable[Tensor]) -> list[Tensor]:
     """The outputs and all that they depend on, each after its inputs."""
     found = set(outputs)
     pending = list(found)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 from dusknet.formats.cfg import Section
 from dusknet.graph import ops
 from dusknet.graph.ops import BATCH, Shape, ShapeError, describe
-from dusknet.graph.tensor import Tensor, ancestry, concat, zeros
+from dusknet.graph.tensor import Tensor, concat, toposort, zeros
 from dusknet.layers.options import Configurable, OptionError, configurable, option_fields, training_setting
 from dusknet.layers.parameters import ParameterSpec
 
@@ -110,7 +110,7 @@ class Builder:
     def graph(self, layers: Sequence[int]) -> tuple[list[Tensor], list[str]]:
         """The layers' outputs followed by the next values of the states that they depend on, and their names."""
         outputs = [self.outputs[index] for index in layers]
-        involved = {f"layers.{tensor.layer}" for tensor in ancestry(outputs)} if self.states else set()
+        involved = {f"layers.{tensor.layer}" for tensor in toposort(outputs)} if self.states else set()
         states = [name for name in self.states if name.rpartition(".")[0] in involved]
         return [*outputs, *(self.states[name] for name in states)], states
 

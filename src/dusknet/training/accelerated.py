@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 import torch
 
 from dusknet.engines.native.codegen.target import host
-from dusknet.engines.native.training import Workshop
+from dusknet.engines.native.training import TrainingContext
 from dusknet.engines.torch.hybrid import Hybrid
-from dusknet.graph.autodiff import has_rule
+from dusknet.graph.autodiff import is_differentiable
 from dusknet.graph.ops import StopGradient
 from dusknet.graph.passes import flops_of
-from dusknet.graph.tensor import Tensor, ancestry
+from dusknet.graph.tensor import Tensor, toposort
 from dusknet.nn import Network
 from dusknet.training.tasks.base import Task
 from dusknet.utils.lru import LruCache
@@ -21,10 +21,10 @@ _LEAST_VALUES, _SIZES = 3e7, 10
 """That each layer must compute in a run, on average, to make up for compiling it; and how often random=1 does."""
 
 
-def pays(task: Task) -> bool:
+def native_training_is_faster(task: Task) -> bool:
     net, samples = task.architecture.build(), task.rows * task.setting("max_batches")
-    tensors = ancestry(net.outputs)
-    covered = sum(flops_of(x) for x in tensors if has_rule(x)) >= _LEAST_SHARE * sum(map(flops_of, tensors))
+    tensors = toposort(net.outputs)
+    covered = sum(flops_of(x) for x in tensors if is_differentiable(x)) >= _LEAST_SHARE * sum(map(flops_of, tensors))
     long_enough = samples * sum(y.size for y in net.outputs) >= _LEAST_VALUES * len(net.outputs) * (
         1 if task.steady else _SIZES
     )
@@ -35,7 +35,12 @@ class Accelerated:
     """Gives what `network(x, layers)` gives. No gradient comes back from the `watched` layers."""
 
     def __init__(self, network: Network, layers: Sequence[int], watched: Collection[int], threads: int) -> None:
-        self._network, self._layers, self._watched, self._workshop = network, layers, watched, Workshop(threads, host())
+        self._network, self._layers, self._watched, self._context = (
+            network,
+            layers,
+            watched,
+            TrainingContext(threads, host()),
+        )
         self._variants: LruCache[object, Hybrid] = LruCache(32)  # random=1 goes through a dozen sizes or two
         self._shape = torch.Size()
 
@@ -46,10 +51,10 @@ class Accelerated:
         def make() -> Hybrid:
             outputs = network.architecture.build((x.shape[3], x.shape[2]), training=training).outputs
             graph = [Tensor(StopGradient(), outputs[i]) if i in self._watched else outputs[i] for i in self._layers]
-            return Hybrid(graph, self._workshop)
+            return Hybrid(graph, self._context)
 
         if x.shape != self._shape:  # only one size at a time holds the memory of a whole pass
-            self._workshop.idle.clear()
+            self._context.idle.clear()
             self._shape = x.shape
         named = dict(zip((spec.name for spec in network.specs), network.tensors(), strict=True))
         return self._variants.get((x.shape[1:], training), make)({"input": x, **named})

@@ -9,7 +9,7 @@ import torch
 from dusknet.engines.native.codegen.target import host
 from dusknet.errors import DusknetError
 from dusknet.inference.model import EngineName, Precision
-from dusknet.training.accelerated import pays
+from dusknet.training.accelerated import native_training_is_faster
 from dusknet.training.tasks.base import Task
 
 
@@ -39,6 +39,6 @@ class Method(NamedTuple):
             return cls("torch")
         # Vector bfloat16 at most halves the arithmetic, as Winograd does already; matrix units go further.
         features = host().features.split(",")
-        if engine == "auto" and not (fast and "+amx-bf16" in features) and pays(task):
+        if engine == "auto" and not (fast and "+amx-bf16" in features) and native_training_is_faster(task):
             return cls("native")
         return cls("torch", torch.bfloat16 if fast and "+avx512bf16" in features else None)

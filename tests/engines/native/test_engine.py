@@ -17,14 +17,14 @@ import pytest
 from PIL import Image
 
 import dusknet
-from dusknet.engines.native import cache, threads
-from dusknet.engines.native.codegen import target
-from dusknet.engines.native.kernels.pointwise import Pointwise
-from dusknet.engines.native.plan import NumpyStep
-from dusknet.engines.native.runtime import Job, Lead
+from dusknet.engines.native.codegen import cache, target
+from dusknet.engines.native.kernels.elementwise import Elementwise
+from dusknet.engines.native.runtime import thread_pool as threads
+from dusknet.engines.native.runtime.dispatcher import Job, Lead
+from dusknet.engines.native.schedule.plan import NumpyStep
 from dusknet.graph.ops import Conv
 from dusknet.graph.passes import for_inference
-from dusknet.graph.tensor import ancestry
+from dusknet.graph.tensor import toposort
 from dusknet.utils.cores import default_threads
 
 from support import assert_close, meaning, noise, photo, run_dusknet, write_detector, write_model
@@ -169,7 +169,7 @@ def test_routes_and_epilogues_cost_no_step(tmp_path):
     conv = "[conv] filters=32 batch_normalize=1 activation=mish"
     body = f"{conv} [route] layers=-1 groups=2 group_id=1 {conv} [shortcut] from=0 [sam] from=0 [route] layers=-1,0"
     labels = [step.kernel.label for step in steps_of(dusknet.load(*write_model(tmp_path, body)))]
-    assert labels == ["import", "direct 1x1", "direct 1x1", "export"]
+    assert labels == ["nchwtonhwc", "direct 1x1", "direct 1x1", "nhwctonchw"]
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_linear_convolutions_merge_where_that_is_less_work(tmp_path, middle, lay
     body = f"[conv] size=3 pad=1 stride=2 batch_normalize=1 {middle} [conv] filters=24 batch_normalize=1"
     model, x = dusknet.load(*write_model(tmp_path, body)), noise(2, 3, 7, 9)
     graph, _ = model.architecture.build().graph(layers)
-    assert sum(isinstance(t.op, Conv) for t in ancestry(for_inference(graph, model.parameters))) == convolutions
+    assert sum(isinstance(t.op, Conv) for t in toposort(for_inference(graph, model.parameters))) == convolutions
     assert_close(model.forward(x, layers)[-1], meaning(graph, {**model.parameters, "input": x})[-1])
 
 
@@ -196,7 +196,7 @@ def test_the_core_layers_run_on_generated_kernels(tmp_path):
         [maxpool] maxpool_depth=1 out_channels=3 [upsample] [shortcut] from=-3"""
     steps = steps_of(dusknet.load(*write_model(tmp_path, body)))
     assert not any(isinstance(step, NumpyStep) for step in steps)
-    assert any(isinstance(step.kernel, Pointwise) for step in steps)
+    assert any(isinstance(step.kernel, Elementwise) for step in steps)
 
 
 def test_buffers_are_reused(tmp_path):

@@ -6,11 +6,20 @@ import random
 import pytest
 import torch
 
-from dusknet.engines.native import costs, gradient_costs
-from dusknet.engines.native.kernels.weight_gradients import DirectGradient
+from dusknet.engines.native.kernels.backward.weight_gradients import DirectGradient
+from dusknet.engines.native.tuning import cost_model as costs
+from dusknet.engines.native.tuning import gradient_costs
 from dusknet.graph import ops
 from dusknet.graph.activations import ACTIVATIONS
-from dusknet.graph.gradient_ops import DepthwiseGradient, Moments, SpreadConv, Turned, Unpool, WeightGradient, Winners
+from dusknet.graph.gradient_ops import (
+    DepthwiseGradient,
+    FlippedWeights,
+    MaxUnpool,
+    Moments,
+    PoolArgmax,
+    TransposedConv,
+    WeightGradient,
+)
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.tensor import Tensor, zeros
 from dusknet.nn import Network
@@ -38,7 +47,7 @@ def test_convolutions_of_a_batch_with_changing_weights(check, seed, monkeypatch)
     window, filters = winograd_window(rng) if seed % 2 == 0 else some_window(rng), rng.choice(CHANNELS)
     sides = (x.channels, 1) if depthwise else (x.channels, filters) if turned else (filters, x.channels)
     weight = given("filters", *sides, window.size, window.size)
-    weight = Tensor(Turned(depthwise), weight) if turned else weight
+    weight = Tensor(FlippedWeights(depthwise), weight) if turned else weight
     conv = ops.Conv(window, window, x.channels if depthwise else 1)
     check(x, Tensor(conv, x, weight, zeros(weight.shape[0])), batch=rng.randint(2, 5))
 
@@ -49,7 +58,11 @@ def test_convolution_of_a_spread_map(check, seed, monkeypatch):
     monkeypatch.setattr(costs, "choose", lambda *problem: rng.choice(list(costs.candidates(*problem[:5]))))
     x, filters = some_input(rng, rng.choice(CHANNELS[4:]), least=2, most=15), rng.choice(CHANNELS)
     rows, columns = (Window(3, 1, rng.randint(0, 2), rng.randint(0, 2)) for _ in range(2))
-    check(x, Tensor(SpreadConv(rows, columns), x, given("filters", filters, x.channels, 3, 3), zeros(filters)), batch=2)
+    check(
+        x,
+        Tensor(TransposedConv(rows, columns), x, given("filters", filters, x.channels, 3, 3), zeros(filters)),
+        batch=2,
+    )
 
 
 @pytest.mark.parametrize("seed", range(14))
@@ -81,8 +94,10 @@ def test_unpooling_gives_ties_to_the_first(check, seed):
     rng = random.Random(seed)
     x, size = some_input(rng), rng.choice([1, 2, 2, 3, 5])
     rows, columns = (Window(size, rng.randint(1, 3), (size - 1) // 2, size // 2) for _ in range(2))
-    winners = Tensor(Winners(rows, columns), x.floor())
-    check(x, winners, Tensor(Unpool(rows, columns, *x.shape[2:]), winners, given("gradient", *winners.shape)), batch=2)
+    winners = Tensor(PoolArgmax(rows, columns), x.floor())
+    check(
+        x, winners, Tensor(MaxUnpool(rows, columns, *x.shape[2:]), winners, given("gradient", *winners.shape)), batch=2
+    )
 
 
 def passes(network, forward, x):

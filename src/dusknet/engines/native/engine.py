@@ -11,17 +11,17 @@ import numpy as np
 
 from dusknet.engines.base import THRESHOLD, Timing
 from dusknet.engines.native.codegen.target import Target, host
-from dusknet.engines.native.memory import INPUT_FLAG, OUTPUT_FLAG
-from dusknet.engines.native.plan import Plan, Step
-from dusknet.engines.native.planner import Planner
-from dusknet.engines.native.program import Program, Workspace
-from dusknet.engines.native.sieve import KEEP_ALL, sieve
-from dusknet.engines.native.threads import Pool
+from dusknet.engines.native.planning.objectness_gate import KEEP_ALL, sieve
+from dusknet.engines.native.planning.planner import Planner
+from dusknet.engines.native.runtime.program import Program, Workspace
+from dusknet.engines.native.runtime.thread_pool import Pool
+from dusknet.engines.native.schedule.memory import INPUT_FLAG, OUTPUT_FLAG
+from dusknet.engines.native.schedule.plan import Plan, Step
 from dusknet.errors import DusknetError, NotFiniteError
 from dusknet.graph.ops import Array, Input
 from dusknet.graph.passes import Graph, for_inference
 from dusknet.graph.reordering import mix_before_upsampling, pool_before_activating
-from dusknet.graph.tensor import ancestry
+from dusknet.graph.tensor import toposort
 
 _LARGEST_ARENA = 2**31
 """Floats."""
@@ -91,7 +91,7 @@ class NativeNetwork:
     def __init__(self, engine: NativeEngine, graph: Graph) -> None:
         self._engine = engine
         self._shapes = [output.shape[1:] for output in graph]
-        self._input_shapes = {x.op.name: x.shape[1:] for x in ancestry(graph) if isinstance(x.op, Input)}
+        self._input_shapes = {x.op.name: x.shape[1:] for x in toposort(graph) if isinstance(x.op, Input)}
         steps, self._inputs = Planner(engine.target, engine.threads).plan(graph)
         self.program = engine.program(steps)
         if self.program.schedule.arena > _LARGEST_ARENA:

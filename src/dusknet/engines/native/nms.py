@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dusknet.engines.native.kernels.suppression import MARGIN, Suppression
-from dusknet.engines.native.program import run_now
+from dusknet.engines.native.kernels.image.nms import MARGIN, Suppression
+from dusknet.engines.native.runtime.program import run_now
 from dusknet.graph.ops import Array
 
 

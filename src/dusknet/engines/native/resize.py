@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from dusknet.engines.native.engine import NativeEngine
-from dusknet.engines.native.kernels.resize import FixedPointResize, Resize
-from dusknet.engines.native.memory import Regions
-from dusknet.engines.native.plan import Plan, Step
-from dusknet.engines.native.program import Program
+from dusknet.engines.native.kernels.image.resize import FixedPointResize, Resize
+from dusknet.engines.native.runtime.program import Program
+from dusknet.engines.native.schedule.memory import Regions
+from dusknet.engines.native.schedule.plan import Plan, Step
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
 from dusknet.utils.lru import LruCache

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dusknet.engines.native.codegen.target import Target
-from dusknet.engines.native.gradient_planner import GradientPlanner
-from dusknet.engines.native.program import Program, Workspace
-from dusknet.engines.native.threads import Pool
+from dusknet.engines.native.planning.backward import GradientPlanner
+from dusknet.engines.native.runtime.program import Program, Workspace
+from dusknet.engines.native.runtime.thread_pool import Pool
 from dusknet.graph import ops
-from dusknet.graph.autodiff import Derivative
+from dusknet.graph.autodiff import Autodiff
 from dusknet.graph.fusion import split_for_kernels
 from dusknet.graph.ops import BATCH, Array
 from dusknet.graph.passes import Graph
-from dusknet.graph.tensor import Tensor, ancestry
+from dusknet.graph.tensor import Tensor, toposort
 
 
 class Statistic(NamedTuple):
@@ -31,7 +31,7 @@ class Forward(NamedTuple):
     """From the outputs' gradients to those of the wanted inputs, each in its input's order. It can be called once."""
 
 
-class Workshop:
+class TrainingContext:
     """The threads and memory that Learners share. Memory is kept for the next run of the same programs."""
 
     def __init__(self, threads: int, target: Target) -> None:
@@ -39,13 +39,13 @@ class Workshop:
         self.idle: dict[Program, Workspace] = {}
 
 
-class Learner:
+class TrainingProgram:
     """Inputs are contiguous float32: maps as NCHW, and filters as [filter][row][column][channel]."""
 
-    def __init__(self, graph: Graph, wanted: Sequence[str], batch: int, workshop: Workshop) -> None:
-        target, threads = workshop.target, workshop.pool.threads
+    def __init__(self, graph: Graph, wanted: Sequence[str], batch: int, context: TrainingContext) -> None:
+        target, threads = context.target, context.pool.threads
         graph = split_for_kernels(graph)
-        derivative = Derivative(graph, batch)
+        derivative = Autodiff(graph, batch)
         statistics = [
             (_name(running), value)
             for x, norm in derivative.norms.items()
@@ -55,19 +55,19 @@ class Learner:
             )
         ]
         seeds = [Tensor(ops.Input(f"gradient {i}"), shape=y.shape) for i, y in enumerate(graph)]
-        learning = [x for x in ancestry(graph) if isinstance(x.op, ops.Input) and x.op.name in wanted]
+        learning = [x for x in toposort(graph) if isinstance(x.op, ops.Input) and x.op.name in wanted]
         gradients = derivative.gradients(seeds, learning)
         early = [*derivative.outputs, *(value for _, value in statistics)]
         results = [*early, *gradients.values()]
         steps, self._inputs = GradientPlanner(target, threads, batch).plan(results, pause=len(early))
-        self._program, self._workshop = Program(steps, target, threads), workshop
+        self._program, self._context = Program(steps, target, threads), context
         self._shapes = [tuple(batch if size == BATCH else size for size in x.shape) for x in results]
         self._seeds, self._running = list(map(_name, seeds)), [name for name, _ in statistics]
         self._gradients = list(map(_name, gradients))
 
     def __call__(self, inputs: Mapping[str, Array]) -> Forward:
         """The inputs must stay unchanged until the backward pass is over."""
-        program, pool, idle = self._program, self._workshop.pool, self._workshop.idle
+        program, pool, idle = self._program, self._context.pool, self._context.idle
         workspaces = [idle.pop(program, None) or Workspace(program, pool.threads)]
         results = [np.empty(shape, np.float32) for shape in self._shapes]
 

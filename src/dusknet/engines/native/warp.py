@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dusknet.engines.native.compiler import function_of
-from dusknet.engines.native.kernels.warp import Warp
+from dusknet.engines.native.codegen.jit import function_of
+from dusknet.engines.native.kernels.image.warp import Warp
 from dusknet.engines.native.resize import readable
 from dusknet.graph.ops import Array
 from dusknet.vision.pictures import Pixels

@@ -13,7 +13,7 @@ from dusknet.errors import DusknetError, NotFiniteError
 from dusknet.graph import ops
 from dusknet.graph.ops import Array
 from dusknet.graph.passes import Graph, fold_constants, for_inference
-from dusknet.graph.tensor import ancestry
+from dusknet.graph.tensor import toposort
 
 
 def usable_device(name: str) -> torch.device:
@@ -38,7 +38,7 @@ class TorchEngine:
     def function(self, graph: Graph) -> tuple[Function, list[str]]:
         """From float32 tensors on the device to others; and the names of its arguments."""
         graph = fold_constants(for_inference(graph, self._parameters, keep=PRIMITIVES))
-        names = [x.op.name for x in ancestry(graph) if isinstance(x.op, ops.Input)]
+        names = [x.op.name for x in toposort(graph) if isinstance(x.op, ops.Input)]
         # cuDNN has channels-last kernels for half precision; for true float32 it would transpose around each one.
         planar = self.device.type == "cuda" and self.dtype == torch.float32
         dtype, layout = self.dtype, torch.contiguous_format if planar else torch.channels_last

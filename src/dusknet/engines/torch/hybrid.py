@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from dusknet.engines.native.training import Learner, Workshop
+from dusknet.engines.native.training import TrainingContext, TrainingProgram
 from dusknet.engines.torch.lowering import NORM_MOMENTUM, lower
 from dusknet.graph import ops
-from dusknet.graph.autodiff import has_rule
-from dusknet.graph.passes import Graph, Stretch, expand_activations, fold_constants, rewrite, stretches
-from dusknet.graph.tensor import Tensor, ancestry, zeros
+from dusknet.graph.autodiff import is_differentiable
+from dusknet.graph.passes import Graph, Partition, expand_activations, fold_constants, rewrite, stretches
+from dusknet.graph.tensor import Tensor, toposort, zeros
 from dusknet.utils.lru import LruCache
 
 
 class Hybrid:
-    def __init__(self, graph: Graph, workshop: Workshop) -> None:
+    def __init__(self, graph: Graph, context: TrainingContext) -> None:
         graph = rewrite(fold_constants(expand_activations(graph)), _detach_draws)
-        cut, self._outputs = stretches(graph, has_rule)
-        self._stretches: list[tuple[Stretch, Callable[..., Sequence[torch.Tensor]]]] = []
+        cut, self._outputs = stretches(graph, is_differentiable)
+        self._stretches: list[tuple[Partition, Callable[..., Sequence[torch.Tensor]]]] = []
         for stretch in cut:
-            if stretch.chosen and any(isinstance(x.op, ops.Conv) for x in ancestry(stretch.graph)):
-                self._stretches.append((stretch, _NativeStretch(stretch, workshop)))
+            if stretch.chosen and any(isinstance(x.op, ops.Conv) for x in toposort(stretch.graph)):
+                self._stretches.append((stretch, _NativeStretch(stretch, context)))
             else:
                 self._stretches.append(
                     (stretch, lower(stretch.graph, stretch.reads, torch.device("cpu"), torch.float32))
@@ -43,25 +43,29 @@ def _detach_draws(x: Tensor) -> Tensor:
     """Random numbers need only a shape, so PyTorch can draw them all beforehand, and they end no stretch."""
     if not isinstance(x.op, ops.Random):
         return x
-    return Tensor(x.op, Tensor(ops.Repeat(), zeros(1, *x.shape[1:]), next(t for t in ancestry([x]) if t.varies)))
+    return Tensor(x.op, Tensor(ops.Repeat(), zeros(1, *x.shape[1:]), next(t for t in toposort([x]) if t.varies)))
 
 
 class _NativeStretch:
-    def __init__(self, stretch: Stretch, workshop: Workshop) -> None:
-        self.names, self._workshop = stretch.reads, workshop
+    def __init__(self, stretch: Partition, context: TrainingContext) -> None:
+        self.names, self._context = stretch.reads, context
         self._graph = rewrite(stretch.graph, _as_map)
-        tensors = ancestry(stretch.graph)
+        tensors = toposort(stretch.graph)
         weights = (x.inputs[1].op for x in tensors if isinstance(x.op, ops.Conv))
         self.filters = {weight.name for weight in weights if isinstance(weight, ops.Input)}
         self._batched = next(x.op.name for x in tensors if isinstance(x.op, ops.Input) and x.shape[0] == ops.BATCH)
         self.watched = [isinstance(y.op, ops.StopGradient) for y in stretch.graph]
-        self._learners: LruCache[object, Learner] = LruCache(2)  # a rank's last pass may be smaller than its others
+        self._learners: LruCache[object, TrainingProgram] = LruCache(
+            2
+        )  # a rank's last pass may be smaller than its others
 
     def __call__(self, *tensors: torch.Tensor) -> Sequence[torch.Tensor]:
         named = dict(zip(self.names, tensors, strict=True))
         wanted = tuple(name for name, tensor in named.items() if tensor.requires_grad and torch.is_grad_enabled())
         batch = len(named[self._batched])
-        learner = self._learners.get((batch, wanted), lambda: Learner(self._graph, wanted, batch, self._workshop))
+        learner = self._learners.get(
+            (batch, wanted), lambda: TrainingProgram(self._graph, wanted, batch, self._context)
+        )
         outputs: Sequence[torch.Tensor] = _NativeOp.apply(self, learner, *tensors)  # type: ignore[no-untyped-call]
         return outputs
 
@@ -73,7 +77,7 @@ def _as_map(x: Tensor) -> Tensor:
 
 class _NativeOp(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, stretch: _NativeStretch, learner: Learner, *tensors: torch.Tensor) -> Any:
+    def forward(context: Any, stretch: _NativeStretch, learner: TrainingProgram, *tensors: torch.Tensor) -> Any:
         named = dict(zip(stretch.names, tensors, strict=True))
         arrays = {name: _array(t.permute(0, 2, 3, 1) if name in stretch.filters else t) for name, t in named.items()}
         done = learner(arrays)

@@ -12,7 +12,7 @@ from torch import fx
 from dusknet.graph import ops
 from dusknet.graph.activations import Activation
 from dusknet.graph.passes import Graph
-from dusknet.graph.tensor import Tensor, ancestry
+from dusknet.graph.tensor import Tensor, toposort
 
 Value = Any
 """A traced tensor, or a Python number for a scalar constant."""
@@ -65,7 +65,7 @@ def lower(graph: Graph, names: Sequence[str], device: torch.device, dtype: torch
         return fx.Proxy(code.get_attr(name), tracer)
 
     values: dict[Tensor, Value] = {}
-    for tensor in ancestry(graph):
+    for tensor in toposort(graph):
         inputs = [values[source] for source in tensor.inputs]
         match tensor.op:
             case ops.Input(name=name) | ops.Parameter(name=name):

@@ -6,11 +6,12 @@ import re
 import numpy as np
 import pytest
 
-from dusknet.engines.native import compiler, costs
+from dusknet.engines.native.codegen import jit as compiler
 from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.kernels.base import Layout
-from dusknet.engines.native.kernels.folded import Folded
+from dusknet.engines.native.kernels.gemm.folded import Folded
+from dusknet.engines.native.tuning import cost_model as costs
 from dusknet.graph import ops
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.tensor import Tensor, constant, zeros

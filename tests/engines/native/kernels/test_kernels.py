@@ -6,22 +6,23 @@ import re
 import numpy as np
 import pytest
 
-from dusknet.engines.native import compiler, costs
 from dusknet.engines.native import resize as resizer
+from dusknet.engines.native.codegen import jit as compiler
 from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.engine import NativeEngine
-from dusknet.engines.native.gradient_planner import GradientPlanner
 from dusknet.engines.native.kernels.base import Layout
-from dusknet.engines.native.kernels.direct import Direct
-from dusknet.engines.native.kernels.pointwise import Move
-from dusknet.engines.native.kernels.suppression import Suppression
-from dusknet.engines.native.kernels.toom_cook import Scheme, most_outputs, transform
-from dusknet.engines.native.kernels.warp import Warp
-from dusknet.engines.native.planner import Planner
-from dusknet.engines.native.schedule import Schedule
+from dusknet.engines.native.kernels.elementwise import Move
+from dusknet.engines.native.kernels.gemm.direct import Direct
+from dusknet.engines.native.kernels.image.nms import Suppression
+from dusknet.engines.native.kernels.image.warp import Warp
+from dusknet.engines.native.kernels.winograd.transforms import Scheme, most_outputs, transform
+from dusknet.engines.native.planning.backward import GradientPlanner
+from dusknet.engines.native.planning.planner import Planner
+from dusknet.engines.native.schedule.call_table import Schedule
+from dusknet.engines.native.tuning import cost_model as costs
 from dusknet.graph import ops
 from dusknet.graph.activations import ACTIVATIONS
-from dusknet.graph.autodiff import Derivative
+from dusknet.graph.autodiff import Autodiff
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.passes import for_inference
 from dusknet.graph.tensor import Tensor, concat, if_greater
@@ -185,8 +186,8 @@ def test_resize(target, seed, tmp_path):
     fit = rng.choice([Fit.stretch, Fit.letterbox, Fit.cover])(size, canvas)
     expected = pixels.transpose(2, 0, 1) / 255
     for axis in (0, 1):
-        at, known = fit.samples(axis), np.arange(size[axis])
-        expected = np.apply_along_axis(lambda v: np.interp(at, known, v, left=FILL), 2 - axis, expected)  # noqa: B023
+        at, const = fit.samples(axis), np.arange(size[axis])
+        expected = np.apply_along_axis(lambda v: np.interp(at, const, v, left=FILL), 2 - axis, expected)  # noqa: B023
     if target is emulation.NEON:
         kernel, arguments = resizer.prepare(pixels, fit)
         (got,) = emulation.emulate(resizer.plan_for(kernel), arguments, [expected.shape], tmp_path)
@@ -227,7 +228,7 @@ def test_training_kernels_call_nothing(name):
     x, filters, vector = (Tensor(ops.Input(key), shape=shape) for key, shape in shapes.items())
     y = Tensor(ops.Conv(Window(3, 2, 1, 1), Window(3, 2, 1, 1)), x, filters, vector)
     y = Tensor(ops.MaxPool(Window(2, 2), Window(2, 2)), Tensor(ops.BatchNorm(training=True), y, *[vector] * 4))
-    gradients = Derivative([y], 4).gradients([Tensor(ops.Input("seed"), shape=y.shape)], [x, filters, vector])
+    gradients = Autodiff([y], 4).gradients([Tensor(ops.Input("seed"), shape=y.shape)], [x, filters, vector])
     steps = GradientPlanner(FOREIGN[name], 2, 4).plan(list(gradients.values()))[0].steps
     for kernel in (Warp(1), Warp(3), *(step.kernel for step in steps)):
         assert not re.search(r"^\s+(callq?|blr?)\s", foreign_assembly(kernel, name), re.MULTILINE)

@@ -8,11 +8,12 @@ import pytest
 
 import dusknet
 from dusknet.data.datasets import DataFile
-from dusknet.engines.native import compiler, costs
+from dusknet.engines.native.codegen import jit as compiler
 from dusknet.engines.native.codegen.target import Target, host, with_int16
 from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.kernels.base import Layout
-from dusknet.engines.native.kernels.int16 import Int16
+from dusknet.engines.native.kernels.gemm.int16 import Int16
+from dusknet.engines.native.tuning import cost_model as costs
 from dusknet.graph import ops
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.tensor import Tensor, constant, zeros

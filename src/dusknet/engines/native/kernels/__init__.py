@@ -1,1 +1,1 @@
-"""The generated kernels. Each is a frozen dataclass whose fields are all that its code depends on."""
+"""The generators of machine code. A kernel is an immutable record of shapes whose `emit` writes its loops."""

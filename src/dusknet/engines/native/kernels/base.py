@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dusknet.engines.native.codegen.dsl import Index, Int, Ptr, Words
 from dusknet.engines.native.codegen.target import LINE
-from dusknet.engines.native.dsl import Index, Int, Ptr, Words
 from dusknet.graph.ops import Window
 
-Part = tuple[int, int, int, int]
+Bounds = tuple[int, int, int, int]
 """One call's share of the work: a range of positions, then a range of channels, in the kernel's own units."""
 
 SCRATCH, ARENA, FLAGS = range(3)
@@ -98,7 +98,7 @@ class Term(NamedTuple):
     number: float = 0
 
 
-class Output(NamedTuple):
+class Epilogue(NamedTuple):
     """Where a kernel's results go, and the elementwise formula that they pass through on the way."""
 
     layout: Layout
@@ -114,7 +114,7 @@ class Output(NamedTuple):
         return 1 + sum(_SLOW_FUNCTIONS.get(term.function, 0.3) for term in self.formula)
 
 
-class Call:
+class Arguments:
     """A kernel's arguments. They lie in a record: the part, then a (region, offset) pair for each operand."""
 
     def __init__(self, record: Words, regions: Words) -> None:
@@ -142,12 +142,12 @@ class Kernel:
         return type(self).__name__.lower()
 
     def generate(self, record: Words, regions: Words) -> None:
-        self.emit(Call(record, regions))
+        self.emit(Arguments(record, regions))
 
-    def emit(self, call: Call) -> None:
+    def emit(self, call: Arguments) -> None:
         raise NotImplementedError
 
-    def parts(self, threads: int) -> list[Part]:
+    def parts(self, threads: int) -> list[Bounds]:
         raise NotImplementedError
 
     # A kernel that can compute any band of lines on its own also has these three.
@@ -156,7 +156,7 @@ class Kernel:
         """One for each operand; None for those that are no maps."""
         return ()
 
-    def band(self, top: int, bottom: int) -> Part:
+    def band(self, top: int, bottom: int) -> Bounds:
         raise NotImplementedError
 
     @property
@@ -169,7 +169,7 @@ class Kernel:
 class RowKernel(Kernel):
     """Its parts count the output's lines and channels."""
 
-    output: Output
+    output: Epilogue
 
     @property
     def reads(self) -> float:
@@ -180,10 +180,10 @@ class RowKernel(Kernel):
     def cycles(self) -> float:
         return self.output.layout.pixels * self.output.layout.vectors * (0.6 * self.reads + self.output.cycles)
 
-    def band(self, top: int, bottom: int) -> Part:
+    def band(self, top: int, bottom: int) -> Bounds:
         return (top, bottom, 0, self.output.layout.padded)
 
-    def parts(self, threads: int) -> list[Part]:
+    def parts(self, threads: int) -> list[Bounds]:
         count = task_count(self.cycles, threads)
         rows = divide(self.output.layout.lines, count)
         return grid(rows, divide(self.output.layout.padded, count // len(rows), LINE))
@@ -207,5 +207,5 @@ def divide(total: int, pieces: int, multiple: int = 1) -> list[tuple[int, int]]:
     return list(itertools.pairwise(cuts))
 
 
-def grid(positions: Sequence[tuple[int, int]], channels: Sequence[tuple[int, int]]) -> list[Part]:
+def grid(positions: Sequence[tuple[int, int]], channels: Sequence[tuple[int, int]]) -> list[Bounds]:
     return [(*some_positions, *some_channels) for some_positions in positions for some_channels in channels]

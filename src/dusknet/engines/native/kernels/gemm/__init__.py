@@ -1,0 +1,1 @@
+"""The GEMM that every dense convolution reduces to: microkernels, their driver, packing, and direct convolution."""

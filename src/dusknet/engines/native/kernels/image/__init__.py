@@ -1,0 +1,1 @@
+"""Kernels for the work around a network: resizing, augmentation and NMS."""

@@ -1,0 +1,1 @@
+"""Winograd convolution: its transforms, tiling, cache blocking and loop nest."""

@@ -1,0 +1,1 @@
+"""Running a schedule: programs, their memory, and the threads that share their tasks."""

@@ -1,0 +1,1 @@
+"""Which kernel a convolution gets: the candidates, their cost, and the search."""
