@@ -1,0 +1,31 @@
+"""Changes options in a cfg's text, and keeps its other lines and comments."""
+
+import re
+from pathlib import Path
+
+from dusknet.formats.cfg import Section
+from dusknet.formats.files import read_lines
+
+
+class CfgEditor:
+    """Edits the sections that `read_cfg` gives for the same path. The file itself is not changed."""
+
+    def __init__(self, path: Path) -> None:
+        self._lines = {line.number: [line.text] for line in read_lines(path)}
+        """Under each line's number: that line, and the options added after it."""
+
+    def set(self, section: Section, key: str, value: object) -> None:
+        """Rewrites the key's line, or adds one under the section's header."""
+        if key in section.options:
+            self._lines[section.options[key].number] = [f"{key}={value}"]
+        else:
+            self._lines[section.header.number].append(f"{key}={value}")
+
+    def remove(self, section: Section, key: str) -> None:
+        if key in section.options:
+            self._lines[section.options[key].number] = []
+
+    def text(self) -> str:
+        """The edited cfg. Bytes that were not UTF-8, as in old comments, become question marks."""
+        text = "\n".join(line for lines in self._lines.values() for line in lines)
+        return re.sub("[\udc80-\udcff]", "?", text).rstrip() + "\n"
