@@ -1,10 +1,13 @@
 """dusknet check, and the same checks before training."""
 
+import contextlib
+import re
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 from PIL import Image
+from sample_data import run_suggested, write, write_picture
 
 from dusknet import cli
 
@@ -60,12 +63,52 @@ def test_every_fault_is_counted_in_one_report(capsys):
 
 def test_names_against_the_cfg(capsys):
     Path("obj.names").write_text("cat\ndog\nbird")
-    assert "3 names for a network of 2 classes" in report(capsys, 1)
+    assert "net.cfg: it has 2 classes, but obj.names has 3" in (text := report(capsys, 1))
+    assert run_suggested(text) == 0
+    assert cli.run("check obj.data --cfg net-2.cfg".split()) == 0
 
 
 def test_the_sheet_never_replaces_a_picture(capsys):
-    assert cli.run("check obj.data --sheet a.jpg".split()) == 1
-    assert "not an earlier result" in capsys.readouterr().err
+    before = Path("a.jpg").read_bytes()
+    assert [cli.run(["check", "obj.data", "--sheet", name]) for name in ("a.jpg", "sheet.pdf")] == [1, 1]
+    assert capsys.readouterr().err.count("error: --sheet") == 2
+    assert Path("a.jpg").read_bytes() == before
+    assert [cli.run("check obj.data --sheet sheet.png".split()) for _ in range(2)] == [0, 0]
+
+
+def test_a_wrong_count_does_not_hide_other_faults(capsys):
+    Path("obj.data").write_text("classes=3\ntrain=train.txt\nnames=obj.names\n")
+    Path("a.txt").write_text("0 .5 .5 -.1 .1")
+    text = report(capsys, 1)
+    assert "obj.data:1: classes=3" in text
+    assert "negative size: 1\n  a.txt:1" in text
+
+
+def test_truths_that_no_head_owns(capsys):
+    Path("a.txt").write_text("1 0.5 0.5 0.1 0.1")
+    write_cfg(".", DETECTOR.replace("filters=14", "filters=7") + " mask=1", width=64, height=48)
+    text = report(capsys, 0)
+    assert re.search(r"no head owns.*: 1\n  \$dog\$ in a\.jpg", text)
+    assert run_suggested(text) == 0
+    assert cli.run("check obj.data --cfg net-2.cfg".split()) == 0
+    assert "warning" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("option", "is_named"), [("", False), ("max=300", False), ("max=299", True)])
+def test_boxes_past_the_cfgs_own_max(capsys, option, is_named):
+    Path("a.txt").write_text("".join(f"0 {0.2 + index / 500} 0.5 0.1 0.1\n" for index in range(300)))
+    write_cfg(".", f"{DETECTOR} {option}", width=64, height=48)
+    assert ("a.jpg has 300" in report(capsys, 0)) == is_named
+
+
+def test_a_cvat_export_as_unzipped(capsys):
+    frames = [write_picture(f"task/obj_train_data/frame_{index}.PNG").relative_to("task") for index in range(2)]
+    write("task/train.txt", "".join(f"data/{path.as_posix()}\n" for path in frames))
+    write("task/obj.names", "cat\n")
+    write("task/obj.data", "classes = 1\ntrain = data/train.txt\nnames = data/obj.names\nbackup = backup/\n")
+    with contextlib.chdir("task"):
+        assert cli.run(["check", "obj.data"]) == 0
+    assert ["cat", "2"] in [line.split() for line in capsys.readouterr().out.splitlines()]
 
 
 def test_training_finds_half_a_jpeg_before_it_starts(capsys):

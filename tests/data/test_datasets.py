@@ -1,126 +1,99 @@
-"""Labels, how they are found, and the anchors that they give."""
+"""What a .data file leads to."""
 
 from pathlib import Path
 
-import numpy as np
 import pytest
-from PIL import Image
+from sample_data import data_file, run_suggested, write, write_picture
 
-from dusknet import DusknetError, cli
-from dusknet.data.adapt import adapt
-from dusknet.data.anchors import find_anchors
-from dusknet.data.datasets import Boxed, DataFile
-from dusknet.formats.labels import read_labels
+from dusknet import DusknetError
+from dusknet.data.datasets import DataFile
+from dusknet.errors import DusknetWarning
 
-from support import SHARED, architecture, needs_shared
+
+def test_a_set_without_pictures_or_labels_is_an_error():
+    write_picture("set/a.jpg", None)
+    with pytest.raises(DusknetError, match=r"obj\.data:1: no picture has any label.*a\.txt"):
+        data_file(train="set").boxed("train", 1)
+    with pytest.raises(DusknetError, match="has no pictures"):
+        data_file(train=write("train.txt", "\n")).boxed("train", 1)
+
+
+def test_the_first_of_many_errors_names_a_command_that_shows_the_rest(capsys):
+    for name in "ab":
+        write_picture(f"my set/{name}.jpg", "0 1 2")
+    with pytest.raises(DusknetError, match=r"a\.txt:1: .* For 1 more") as raised:
+        data_file("my set.data", train="my set", classes=1).boxed("train", 1)
+    assert run_suggested(str(raised.value)) == 1
+    assert "malformed label lines: 2" in capsys.readouterr().out
+
+
+def test_an_empty_value_is_no_value():
+    data = data_file(classes="", names="", labels='""', valid=" ", backup="", top="")
+    assert (data.names(2), data.backup, data.count("top")) == (["0", "1"], Path("backup"), None)
+    with pytest.raises(DusknetError, match="add a line valid"):
+        data.pictures("valid")
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    picture = write_picture(tmp_path / "home/set/a.jpg")
+    data = data_file(train="~/set", backup="~/runs/first")
+    assert (data.pictures("train"), data.backup) == ([picture], tmp_path / "home/runs/first")
+
+
+def test_two_stale_folders_never_become_one():
+    write_picture("images/a.jpg")
+    data = data_file(train="/old/train/images", valid="/old/valid/images")
+    with pytest.warns(DusknetWarning), pytest.raises(DusknetError, match="cannot stand for both"):
+        data.pictures("train"), data.pictures("valid")
+
+
+@pytest.mark.parametrize("given", [False, True], ids=["names=", "--names"])
+def test_labels_find_a_class_and_names_show_it(given):
+    write_picture("set/1_n01.jpg", None)
+    write_picture("set/n02/cat.jpg", None)
+    shown = write("shown.list", "1\ncat\n")
+    path = data_file(train="set", labels=write("ids.list", "n02\nn01\n"), names="" if given else shown).path
+    data = DataFile(path, names=shown if given else None)
+    assert data.names(2) == ["1", "cat"]
+    assert [sample.class_id for sample in data.classed("train", data.names(2))] == [1, 0]
+    with pytest.raises(DusknetError, match=r"ids\.list: 2 labels for 3 classes"):
+        data.classed("train", "abc")
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("cfg", "stated", "names", "blamed"),
     [
-        "1 0.5 0.25 0.125 1",
-        "\ufeff\r\n 1\t.5  2.5e-1 0.125 1.0 \r\n\r\n",
-        "1 0,5 0,25 0,125 1",
-        "1,0.5,0.25,0.125,1",
-        "1, 0.5, 0.25, 0.125, 1",
-        "1;0,5;0,25;0,125;1\n;;;;",
-        "1.0 0.5 0.25 0.125 1 0.93",
+        (1, 2, 1, r"obj\.data:1: .*write classes=1$"),
+        (2, 2, 1, r"obj\.names: 1 names"),
+        (80, 2, 2, r"net\.cfg: it has 80 classes, but obj\.data has 2.*dusknet new obj\.data --cfg net\.cfg"),
+        (80, "", 2, r"net\.cfg: .*obj\.names has 2"),
+        (None, 3, 2, r"obj\.data:1: .*obj\.names"),
+        (None, 999_999_999, 2, r"obj\.data:1: .*may have"),
+        (2, "two", 2, r"obj\.data:1: .*whole number"),
     ],
 )
-def test_labels_as_tools_write_them(tmp_path, text):
-    (tmp_path / "a.txt").write_bytes(text.encode())
-    assert read_labels(tmp_path / "a.txt", 2).tolist() == [[1, 0.5, 0.25, 0.125, 1]]
+def test_the_odd_count_of_classes_is_blamed(cfg, stated, names, blamed):
+    data = data_file(classes=stated, names=write("obj.names", "\n".join("abc"[:names])))
+    with pytest.raises(DusknetError, match=f"^{blamed}"):
+        data.names(cfg, Path("net.cfg"))
 
 
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [
-        ("1 0.5 0.5 0.1", "expected class"),
-        ("dog 0.5 0.5 0.1 0.1", "expected class"),
-        ("1 nan 0.5 0.1 0.1", "expected class"),
-        ("1,0,5,0,5,0,1,0,1", "expected class"),
-        ("0.5 0.5 0.1 0.1 1", "comes first"),
-        ("2 0.5 0.5 0.1 0.1", "count from 0"),
-        ("1 320 200 40 50", "divide pixels"),
-        ("1 0.5 0.5 -0.1 0.1", "outside"),
-    ],
-)
-def test_wrong_labels_are_named_with_their_line(tmp_path, row, message):
-    (tmp_path / "a.txt").write_text(f"0 0.5 0.5 0.1 0.1\n{row}\n")
-    with pytest.raises(DusknetError, match=rf"a\.txt:2: .*{message}"):
-        read_labels(tmp_path / "a.txt", 2)
+def test_names_may_come_from_another_data_file():
+    other = data_file("other.data", names=write("obj.names", "cat\n")).path
+    assert DataFile(data_file(train="set").path, names=other).names(1) == ["cat"]
+    with pytest.raises(DusknetError, match="add a line names"):
+        data_file(train="set").names(None)
 
 
-def data_of(folder, pictures, labels=()):
-    for name in (*pictures, *labels):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(f"{len(name) % 7} 0.5 0.5 0.2 0.2")
-    (folder / "list").write_text("\n".join(pictures))
-    (folder / "set.data").write_text("train = list")
-    return DataFile(folder / "set.data")
+def test_a_misspelt_key_is_named():
+    with pytest.warns(DusknetWarning, match="did you mean valid"):
+        data_file(vaild="set")
 
 
-def test_labels_are_found_by_whole_path_components(tmp_path):
-    pictures = ["my images/a.b.JPG", "images/x/images/train/b.png", "VOC/JPEGImages/c.webp", "images/background.jpg"]
-    labels = ["my images/a.b.txt", "images/x/labels/train/b.txt", "VOC/labels/c.txt"]
-    with pytest.warns(UserWarning, match=r"background: 1, such as .*background\.jpg"):
-        samples = data_of(tmp_path, pictures, labels).boxed("train", 7)
-    assert [sample.labels[:, 0].tolist() for sample in samples] == [*([len(name) % 7] for name in labels), []]
-
-
-def test_missing_pictures_and_a_set_without_labels_are_errors(tmp_path):
-    data = data_of(tmp_path, ["a.jpg", "b.jpg"])
-    with pytest.raises(DusknetError, match=r"set\.data:1: no picture has any label.*a\.txt"):
-        data.boxed("train", 1)
-    (tmp_path / "b.jpg").unlink()
-    with pytest.raises(DusknetError, match=r"b\.jpg does not exist"):
-        data.boxed("train", 1)
-
-
-def test_classes_are_found_by_whole_words(tmp_path):
-    names = ["rain", "cat", "dog", "person", "noperson", "hot dog"]
-    pictures = [
-        "train/05_rain.jpg",
-        "classification/dog/1.jpg",
-        "1_noperson.jpg",
-        "dog/cat_toy.jpg",
-        "3-hot dog.png",
-        "cat/indoors/1.jpg",
-    ]
-    assert [sample.class_id for sample in data_of(tmp_path, pictures).classed("train", names)] == [0, 2, 4, 2, 5, 1]
-    for picture, message in (("cat_and_dog.jpg", "cat and dog"), ("train/catalogue.jpg", "is a class")):
-        with pytest.raises(DusknetError, match=message):
-            data_of(tmp_path, [picture]).classed("train", names)
-
-
-def test_anchors_find_the_clusters(tmp_path):
-    random, sizes = np.random.default_rng(0), np.array([[10, 20], [60, 30], [90, 150]])
-    boxes = np.repeat(sizes, 100, 0) * random.uniform(0.98, 1.02, (300, 2)) / 200
-    Image.new("L", (100, 50)).save(tmp_path / "wide.png")
-    samples = [Boxed(tmp_path / "wide.png", np.pad(boxes, ((0, 0), (3, 0))))]
-    assert find_anchors(samples, 3, (200, 200)).text() == "10,20, 60,30, 90,150"
-    assert find_anchors(samples, 3, (200, 200), letterbox=True).text() == "10,10, 60,15, 90,75"
-    with pytest.raises(DusknetError, match="there are 300"):
-        find_anchors(samples, 301, (200, 200))
-
-
-@needs_shared
-@pytest.mark.parametrize("name", ["yolov4-tiny", "yolov2-tiny", "Gaussian_yolov3_BDD", "yolov1-tiny-yolo", "darknet19"])
-def test_stock_cfgs_are_templates(tmp_path, name):
-    stock = SHARED / "cfg" / f"{name}.cfg"
-    (tmp_path / "new.cfg").write_text(adapt(architecture(stock), DataFile(SHARED / "data/bccd/bccd.data")))
-    described = architecture(tmp_path / "new.cfg")
-    described.build()
-    assert (described.classes, described.setting(None, "steps")) == (3, (4800, 5400))
-    assert described.setting(None, "batch") > 1
-    if name == "yolov2-tiny":
-        assert max(described.layers[-1].anchors) < 13
-
-
-@needs_shared
-def test_anchors_command(capsys):
-    data = SHARED / "data" / "bccd"
-    assert cli.run(["anchors", str(data / "bccd.data"), "--cfg", str(Path(data, "bccd-tiny.cfg"))]) == 0
-    anchors, note = capsys.readouterr().out.splitlines()
-    assert anchors.count(",") == 11
-    assert float(note.split()[-1].rstrip(".")) > 0.8
+@pytest.mark.parametrize("name", [".", "data.yaml"])
+def test_other_files_are_not_taken_for_a_data_file(name):
+    write("data.yaml", "names: [cat]\n")
+    with pytest.raises(DusknetError, match=r"not a \.data file"):
+        DataFile(Path(name))

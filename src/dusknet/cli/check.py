@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from dusknet.cli import options
 from dusknet.cli.terminal import counted, say, show_table, with_progress
+from dusknet.errors import DusknetError
 
 if TYPE_CHECKING:
     from dusknet.data.survey import Survey
@@ -16,12 +17,12 @@ _EXAMPLES, _SHOWN = 3, 16
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a .data file")
-    add("--cfg", type=Path, help="also check the data against this network")
-    add("--names", type=Path, help="a .names file (default: the one that DATA names)")
+    add("data", type=options.path, metavar="DATA", help="a .data file")
+    add("--cfg", type=options.path, help="also check the data against this network")
+    add("--names", type=options.path, help="a .names file (default: the one that DATA names)")
     add(
         "--sheet",
-        type=Path,
+        type=options.path,
         default=Path("check.jpg"),
         metavar="FILE",
         help="for some pictures with their labels (default: check.jpg)",
@@ -31,13 +32,18 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from dusknet.cli.outputs import is_annotated, refuse_to_replace
     from dusknet.data.datasets import DataFile
     from dusknet.data.survey import Survey
+    from dusknet.formats.outputs import check_replaceable
     from dusknet.layers.architecture import Architecture
     from dusknet.utils.cores import default_threads
 
-    refuse_to_replace(arguments.sheet, lambda _: is_annotated(arguments.sheet))
+    if arguments.sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
+        raise DusknetError(f"--sheet {arguments.sheet}: give a name that ends in .jpg or .png")
+    try:
+        check_replaceable(arguments.sheet)
+    except DusknetError as error:
+        raise DusknetError(f"--sheet {error}") from error
     data = DataFile(arguments.data, arguments.encoding, arguments.names)
     architecture = Architecture(arguments.cfg) if arguments.cfg else None
     if architecture:
@@ -64,8 +70,8 @@ def run(arguments: Namespace) -> int:
 def _draw_sheet(survey: "Survey", key: str, path: Path, exif: bool) -> None:
     import numpy as np
 
-    from dusknet.cli.outputs import save_picture
     from dusknet.data.datasets import Boxed
+    from dusknet.formats.outputs import writing
     from dusknet.vision.pictures import read_picture
     from dusknet.vision.sheet import contact_sheet
 
@@ -78,5 +84,6 @@ def _draw_sheet(survey: "Survey", key: str, path: Path, exif: bool) -> None:
         for s in samples[:: max(1, len(samples) // _SHOWN)][:_SHOWN]
     ]
     if cells:
-        save_picture(contact_sheet(cells, survey.names), path)
+        with writing(path) as draft:
+            contact_sheet(cells, survey.names).save(draft, quality=90)
         say(f"Some pictures with their labels: {path}")

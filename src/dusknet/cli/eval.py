@@ -3,7 +3,6 @@
 import functools
 import json
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dusknet.cli import options
@@ -14,19 +13,20 @@ if TYPE_CHECKING:
     from dusknet.data.datasets import DataFile
     from dusknet.inference.model import Model
 
+_CURVES, _CONFUSION = "precision_recall.png", "confusion.png"
 _track = functools.partial(with_progress, description="Scoring")
 
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a .data file")
-    add("--json", type=Path, metavar="FILE", help="for every figure")
-    add("--plots", type=Path, metavar="DIR", help="for precision-recall curves and a confusion matrix")
+    add("data", type=options.path, metavar="DATA", help="a .data file")
+    add("--json", type=options.path, metavar="FILE", help="for every figure")
+    add("--plots", type=options.path, metavar="DIR", help="for precision-recall curves and a confusion matrix")
     add("--iou", type=options.share, default=0.5, help="that a hit must exceed (default: 0.5)")
     add("--points", type=int, choices=[0, 11, 101], default=0, help="recalls to average; 0 takes the area (default)")
     add("--threshold", type=options.share, default=0.25, help="for the counts, not for mAP (default: 0.25)")
     add("--coco", action="store_true", help="also give COCO's AP, from the same labels")
-    add("--annotations", type=Path, metavar="FILE", help="give COCO's AP against this COCO JSON instead")
+    add("--annotations", type=options.path, metavar="FILE", help="give COCO's AP against this COCO JSON instead")
     add("--top", type=options.count, help="k for a classifier's top-k (default: DATA's top, or 5)")
     options.add_exif(parser)
     options.add_model(parser, letterbox=True)
@@ -34,21 +34,21 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from dusknet.cli.outputs import refuse_to_replace
     from dusknet.data.datasets import DataFile
-    from dusknet.formats.files import replacing
+    from dusknet.formats.outputs import check_replaceable, writing
 
-    if arguments.json:
-        refuse_to_replace(arguments.json, lambda start: start.startswith((b'{"map', b'{"top')))
+    plots = [arguments.plots / name for name in (_CURVES, _CONFUSION)] if arguments.plots else []
+    for path in filter(None, [arguments.json, *plots]):
+        check_replaceable(path)
     data = DataFile(arguments.data, arguments.encoding, arguments.names)
-    arguments.names = data.names_file
+    arguments.names = data.model_names
     model = options.load_model(arguments)
     model.free_parameters()
     report = (_detector if model.architecture.heads else _classifier)(model, data, arguments)
     if arguments.plots:
         say(f"Plots: {arguments.plots}")
     if arguments.json:
-        with replacing(arguments.json) as draft:
+        with writing(arguments.json) as draft:
             draft.write_text(json.dumps(report, indent=1) + "\n", "utf-8")
         say(f"Results: {arguments.json}")
 
@@ -83,12 +83,18 @@ def _detector(model: "Model", data: "DataFile", arguments: Namespace) -> dict[st
     )
     percent = round(100 * arguments.iou)
     say(f"mAP{percent} {report[f'map{percent}']:.4f} on {counted(len(samples), 'picture')}")
+    if (absent := report["classes_without_truths"]) and absent < classes:
+        mean = report[f"map{percent}_with_truths"]
+        say(
+            f"As in Darknet, that mean counts {counted(absent, 'class')} without truths as 0. "
+            f"Over the {counted(classes - absent, 'class')} with truths, it is {mean:.4f}."
+        )
     if truth:
         report["coco"] = coco.score_coco(model, pictures, truth, _track)
         say("COCO: " + ", ".join(f"{name} {value:.4f}" for name, value in report["coco"].items() if value is not None))
     if arguments.plots:
-        plots.plot_curves(scores, arguments.plots / "precision_recall.png")
-        plots.plot_confusion(scores.confused, model.names, arguments.plots / "confusion.png")
+        plots.plot_curves(scores, arguments.plots / _CURVES)
+        plots.plot_confusion(scores.confused, model.names, arguments.plots / _CONFUSION)
     return report
 
 
@@ -97,6 +103,8 @@ def _classifier(model: "Model", data: "DataFile", arguments: Namespace) -> dict[
 
     if arguments.coco or arguments.annotations:
         raise DusknetError(f"{model.architecture.path}: COCO's AP is for detectors, and this is a classifier")
+    if arguments.plots:
+        from dusknet.evaluation.plots import plot_confusion
     top = arguments.top or data.count("top") or 5
     scores = score_classifier(model, data.classed("valid", model.names), top, _track)
     report = scores.report()
@@ -105,7 +113,5 @@ def _classifier(model: "Model", data: "DataFile", arguments: Namespace) -> dict[
     )
     say(f"top 1 {scores.top_1:.4f}, top {scores.top} {scores.top_k:.4f} on {counted(report['pictures'], 'picture')}")
     if arguments.plots:
-        from dusknet.evaluation.plots import plot_confusion
-
-        plot_confusion(scores.confused, model.names, arguments.plots / "confusion.png")
+        plot_confusion(scores.confused, model.names, arguments.plots / _CONFUSION)
     return report

@@ -1,13 +1,16 @@
 """Fits a cfg to a dataset: the edits that Darknet's users otherwise make by hand."""
 
-import re
+import functools
+import itertools
+import math
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from dusknet.data.anchors import find_anchors
-from dusknet.data.datasets import DataFile
+from dusknet.data.datasets import Boxed, DataFile
 from dusknet.errors import DusknetError, suggestion
-from dusknet.formats.cfg import Section
-from dusknet.formats.files import read_lines
+from dusknet.formats.cfg_editor import CfgEditor
 from dusknet.layers.architecture import Architecture, Size
 from dusknet.layers.region import Region
 from dusknet.layers.yolo import AnchoredHead
@@ -16,17 +19,18 @@ TEMPLATES = {path.stem: path for path in sorted(Path(__file__).with_name("templa
 
 
 def template(name: Path) -> Path:
-    if str(name) in TEMPLATES and not name.is_file():
-        return TEMPLATES[str(name)]
-    if not name.exists() and not name.suffix:
+    """The cfg that `name` stands for: a file, or else a built-in template."""
+    if name.suffix or os.path.isfile(name):  # noqa: PTH113 (Path.is_file raises on overlong names)
+        return name
+    if str(name) not in TEMPLATES:
         remedy = suggestion(str(name), TEMPLATES) or f"; give a cfg or one of {', '.join(TEMPLATES)}"
         raise DusknetError(f"there is no template {name}{remedy}")
-    return name
+    return TEMPLATES[str(name)]
 
 
 def adapt(architecture: Architecture, data: DataFile, size: Size | None = None, iterations: int | None = None) -> str:
     """The cfg's own text, comments included, with classes, filters, anchors and the schedule set."""
-    editor, net = _Editor(architecture.path), architecture.net_section
+    editor, net = CfgEditor(architecture.path), architecture.net_section
     classes, size = len(data.names(None)), architecture.size(size)
     architecture.build(size)
     for feeder, width in architecture.class_layers(classes).items():
@@ -34,12 +38,15 @@ def adapt(architecture: Architecture, data: DataFile, size: Size | None = None, 
         editor.set(architecture.sections[feeder], key, width)
     for index in architecture.heads:
         editor.set(architecture.sections[index], "classes", classes)
-        editor.drop(architecture.sections[index], "counters_per_class")
-    if architecture.heads:
-        _set_anchors(editor, architecture, data, classes, size)
+    # These keys describe the template's dataset. A tree of classes may still hold if their number does.
+    stale = ["counters_per_class"] + ["tree", "map"] * (classes != architecture.classes)
+    for section, key in itertools.product(architecture.sections, stale):
+        editor.remove(section, key)
+    samples = data.boxed("train", classes) if architecture.heads else []
+    _set_anchors(editor, architecture, samples, size)
 
     # Darknet's rule of thumb: 2000 iterations a class, no fewer than 6000 or than the pictures.
-    iterations = iterations or max(6000, 2000 * min(classes, 250), len(data.pictures("train")))
+    iterations = iterations or max(6000, 2000 * min(classes, 250), len(samples or data.pictures("train")))
     schedule = {
         "width": size[0],
         "height": size[1],
@@ -58,28 +65,22 @@ def adapt(architecture: Architecture, data: DataFile, size: Size | None = None, 
     return editor.text()
 
 
-def _set_anchors(editor: "_Editor", architecture: Architecture, data: DataFile, classes: int, size: Size) -> None:
-    samples = data.boxed("train", classes)
-    heads = {index: head for index, head in architecture.heads.items() if isinstance(head, AnchoredHead | Region)}
-    found = {n: find_anchors(samples, n, size, architecture.net.letter_box) for n in {h.num for h in heads.values()}}
-    for index, head in heads.items():
-        editor.set(architecture.sections[index], "anchors", found[head.num].text(architecture.anchor_unit(index, size)))
+def _set_anchors(editor: CfgEditor, architecture: Architecture, samples: Sequence[Boxed], size: Size) -> None:
+    """Refits the anchors. Each goes to exactly one [yolo] head, the smallest to the finest grid.
 
-
-class _Editor:
-    def __init__(self, path: Path) -> None:
-        self._lines = {line.number: [line.text] for line in read_lines(path)}
-
-    def set(self, section: Section, key: str, value: object) -> None:
-        if key in section.options:
-            self._lines[section.options[key].number][0] = f"{key}={value}"
-        else:
-            self._lines[section.header.number].append(f"{key}={value}")
-
-    def drop(self, section: Section, key: str) -> None:
-        if key in section.options:
-            self._lines[section.options[key].number].clear()
-
-    def text(self) -> str:
-        text = "\n".join(line for lines in self._lines.values() for line in lines)
-        return re.sub("[\udc80-\udcff]", "?", text).rstrip() + "\n"
+    The template's masks cannot stay: some, like yolov4-tiny's, leave an anchor and all its boxes to no head.
+    """
+    fit = functools.cache(lambda count: find_anchors(samples, count, size, architecture.net.letter_box))
+    outputs, masked = architecture.build(size).outputs, {}
+    for index, head in architecture.heads.items():
+        if isinstance(head, Region):
+            editor.set(
+                architecture.sections[index], "anchors", fit(head.num).text(architecture.anchor_unit(index, size))
+            )
+        elif isinstance(head, AnchoredHead):
+            masked[index] = head
+    count, first = sum(head.per_cell for head in masked.values()), 0
+    for index in sorted(masked, key=lambda i: (-math.prod(outputs[i].shape[2:]), masked[i].own_anchors)):
+        mask = range(first, first := first + masked[index].per_cell)
+        for key, value in {"mask": ",".join(map(str, mask)), "anchors": fit(count).text(), "num": count}.items():
+            editor.set(architecture.sections[index], key, value)

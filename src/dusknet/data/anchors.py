@@ -8,6 +8,8 @@ import numpy as np
 from dusknet.data.datasets import Boxed
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
+from dusknet.layers.architecture import Architecture
+from dusknet.layers.yolo import AnchoredHead
 from dusknet.vision.fit import Fit, Size
 from dusknet.vision.pictures import picture_size
 
@@ -26,18 +28,38 @@ class Anchors(NamedTuple):
         return ", ".join(f"{width:g},{height:g}" for width, height in sizes)
 
 
-def find_anchors(samples: Sequence[Boxed], count: int, size: Size, letterbox: bool = False, seed: int = 0) -> Anchors:
-    boxes = np.concatenate(
-        [s.labels[:, 3:] * (Fit.letterbox(picture_size(s.path), size).scaled if letterbox else size) for s in samples]
+def box_sizes(samples: Sequence[Boxed], size: Size, letterbox: bool) -> Array:
+    """The width and height of every box, in pixels of a network's input of `size`."""
+    sizes = (
+        s.labels[:, 3:] * (Fit.letterbox(picture_size(s.path), size).scaled if letterbox else size) for s in samples
     )
+    return np.concatenate([np.zeros((0, 2)), *sizes])
+
+
+def is_owned(sizes: Array, architecture: Architecture) -> Array:
+    """For each box size, whether a head learns it: by its best anchor, or by one that passes `iou_thresh`."""
+    owned = np.zeros(len(sizes), bool)
+    for index, head in architecture.heads.items():
+        if not isinstance(head, AnchoredHead):
+            return np.ones_like(owned)
+        ious, mask = _shape_iou(sizes, head.anchor_sizes(head.anchors)), list(head.own_anchors)
+        owned |= np.isin(ious.argmax(1), mask) | (ious[:, mask].max(1) > architecture.setting(index, "iou_thresh"))
+    return owned
+
+
+def find_anchors(samples: Sequence[Boxed], count: int, size: Size, letterbox: bool = False, seed: int = 0) -> Anchors:
+    """The best of several runs of k-means."""
+    boxes = box_sizes(samples, size, letterbox)
     boxes, random = boxes[boxes.min(1) > 0], np.random.default_rng(seed)
     if len(boxes) < count:
-        raise DusknetError(f"{count} anchors need at least as many boxes, and there are {len(boxes)}")
+        raise DusknetError(
+            f"{count} anchors need at least as many boxes, and there are {len(boxes)}; label more pictures"
+        )
     boxes = random.permutation(boxes)[:_MOST_BOXES]
     return max((_cluster(boxes, count, random) for _ in range(_RESTARTS)), key=lambda anchors: anchors.fit)
 
 
-def _likeness(boxes: Array, anchors: Array) -> Array:
+def _shape_iou(boxes: Array, anchors: Array) -> Array:
     shared = np.minimum.outer(boxes[:, 0], anchors[:, 0]) * np.minimum.outer(boxes[:, 1], anchors[:, 1])
     return np.asarray(shared / (boxes.prod(1)[:, None] + anchors.prod(1) - shared))
 
@@ -45,13 +67,13 @@ def _likeness(boxes: Array, anchors: Array) -> Array:
 def _cluster(boxes: Array, count: int, random: np.random.Generator) -> Anchors:
     anchors = random.choice(boxes, 1)
     while len(anchors) < count:  # k-means++: each start is likelier far from the others
-        distance = (1 - _likeness(boxes, anchors).max(1)) ** 2 + 1e-12
+        distance = (1 - _shape_iou(boxes, anchors).max(1)) ** 2 + 1e-12
         anchors = np.vstack([anchors, random.choice(boxes, p=distance / distance.sum())])
     for _ in range(_ROUNDS):
-        nearest = _likeness(boxes, anchors).argmax(1)
+        nearest = _shape_iou(boxes, anchors).argmax(1)
         members = np.bincount(nearest, minlength=count)[:, None]
         sums = np.column_stack([np.bincount(nearest, side, count) for side in boxes.T])
         before, anchors = anchors, np.where(members, sums / members.clip(1), anchors)
         if np.array_equal(before, anchors):
             break
-    return Anchors(anchors[np.argsort(anchors.prod(1))], float(_likeness(boxes, anchors).max(1).mean()))
+    return Anchors(anchors[np.argsort(anchors.prod(1))], float(_shape_iou(boxes, anchors).max(1).mean()))

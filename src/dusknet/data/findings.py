@@ -6,7 +6,9 @@ from dusknet.errors import DusknetError, warn
 
 
 class Findings:
-    def __init__(self) -> None:
+    def __init__(self, check_command: str) -> None:
+        self._check_command = check_command
+        """The command line that shows all of these findings."""
         self.errors: dict[str, list[str]] = defaultdict(list)
         """Whole messages, under the kind of fault."""
         self.warnings: dict[str, list[str]] = defaultdict(list)
@@ -15,7 +17,7 @@ class Findings:
     def settle(self) -> None:
         """Raises the first error, or else gives a warning for each kind."""
         if messages := [message for kind in self.errors.values() for message in kind]:
-            more = f" (and {len(messages) - 1} more; run dusknet check)" if len(messages) > 1 else ""
+            more = f". For {len(messages) - 1} more, run: {self._check_command}" if len(messages) > 1 else ""
             raise DusknetError(messages[0] + more)
         for kind, examples in self.warnings.items():
             warn(f"{kind}: {len(examples)}, such as {examples[0]}")

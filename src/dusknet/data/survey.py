@@ -1,12 +1,15 @@
 """Every check of a dataset. `dusknet check` shows them all, and training stops at the first error."""
 
 import hashlib
+import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dusknet.data.anchors import box_sizes, is_owned
 from dusknet.data.datasets import Boxed, Classed, DataFile
 from dusknet.data.findings import Findings
 from dusknet.errors import DusknetError, naming
@@ -34,8 +37,8 @@ class Survey(Findings):
         track: Callable[[Iterable[Any], int], Iterable[Any]] = lambda items, _: items,
     ) -> None:
         """`keys` are those of the lists. Without a cfg, a `labels` key marks a classifier's data, as in Darknet."""
-        super().__init__()
-        self.names = self._names(data, architecture)
+        super().__init__(data.command("check", *(["--cfg", architecture.path] if architecture else [])))
+        self.names = self._names(data, architecture) if architecture else data.names(None)
         self.unreadable: set[Path] = set()
         self.boxed: dict[str, list[Boxed]] = {}
         self.classed: dict[str, list[Classed]] = {}
@@ -46,9 +49,10 @@ class Survey(Findings):
             else:
                 self.classed[key] = data.classed(key, self.names, self)
         listed = [(key, sample.path) for key, samples in (self.boxed | self.classed).items() for sample in samples]
-        self._check_pictures(
-            listed, track(prefetching_map(_look_at, (path for _, path in listed), threads), len(listed))
-        )
+        inspected = prefetching_map(_look_at, (path for _, path in listed), threads)
+        self._check_pictures(listed, track(inspected, len(listed)))
+        if architecture and "train" in self.boxed:
+            self._check_heads([s for s in self.boxed["train"] if s.path not in self.unreadable], architecture, data)
         for class_id in np.flatnonzero(self.counts(keys[0]) == 0):
             self.warnings[f"classes that never occur in {keys[0]}"].append(self.names[class_id])
 
@@ -58,12 +62,15 @@ class Survey(Findings):
         class_ids = np.array([*boxes, *(sample.class_id for sample in self.classed.get(key, ()))], int)
         return np.bincount(class_ids, minlength=len(self.names))
 
-    def _names(self, data: DataFile, architecture: Architecture | None) -> list[str]:
+    def _names(self, data: DataFile, architecture: Architecture) -> list[str]:
+        """The class names. After an error in them, the best guess, so that the other checks can go on."""
         try:
-            return data.names(architecture.classes if architecture else None)
+            return data.names(architecture.classes, architecture.path)
         except DusknetError as error:
-            self.errors["classes that disagree"].append(str(error))
+            self.errors["faults in the class names or their count"].append(str(error))
+        with suppress(DusknetError):
             return data.names(None)
+        return [str(index) for index in range(architecture.classes)]
 
     def _check_boxes(self, samples: Sequence[Boxed], architecture: Architecture | None) -> None:
         pixel = 1 / np.array(architecture.size()) if architecture else 0
@@ -79,6 +86,23 @@ class Survey(Findings):
             for kind, count in counts.items():
                 if count:
                     self.warnings[kind] += [str(path)] * count
+
+    def _check_heads(self, samples: Sequence[Boxed], architecture: Architecture, data: DataFile) -> None:
+        """Warns of boxes that training would never learn from."""
+        sizes = box_sizes(samples, architecture.size(), architecture.net.letter_box)
+        truths = ((path, int(class_id)) for path, labels in samples for class_id in labels[:, 0])
+        if unowned := list(itertools.compress(truths, ~is_owned(sizes, architecture) & (sizes.min(1) > 0))):
+            remedy = data.refit_command(architecture.path)
+            self.warnings[f"boxes that no head owns, as no mask has their best anchor (to mend it, run: {remedy})"] = [
+                f"{self.names[class_id]} in {path}" for path, class_id in unowned
+            ]
+        last = max(architecture.heads)  # Darknet reads `max` from the last head
+        if line := architecture.sections[last].options.get("max"):
+            most = architecture.setting(last, "max")
+            for path, labels in samples:
+                if len(labels) > most:
+                    kind = f"pictures that lose boxes to max={most} (to keep them all, remove {line.place})"
+                    self.warnings[kind].append(f"{path} has {len(labels)}")
 
     def _check_pictures(self, listed: Sequence[tuple[str, Path]], results: Iterable[_Seen | DusknetError]) -> None:
         firsts: dict[bytes, tuple[str, Path]] = {}

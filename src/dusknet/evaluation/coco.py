@@ -5,6 +5,7 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -51,15 +52,20 @@ def from_json(path: Path, pictures: Sequence[Path], names: Sequence[str]) -> Ann
     try:
         with naming(path):
             stored = json.loads(path.read_bytes())
-        images = {PurePosixPath(image["file_name"].replace("\\", "/")).parts: image for image in stored["images"]}
-        categories = sorted(stored["categories"], key=lambda category: category["id"])
+        images = {
+            PurePosixPath(image["file_name"].replace("\\", "/")).parts: {"id": _id(image["id"])}
+            for image in stored["images"]
+        }
+        categories = sorted(({**each, "id": _id(each["id"])} for each in stored["categories"]), key=itemgetter("id"))
         by_name = {category["name"]: category for category in categories}
-        objects = [
-            {"category_id": o["category_id"], "image_id": o["image_id"], "bbox": o["bbox"], **o}
-            for o in stored["annotations"]
-        ]
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise DusknetError(f"{path}: this is not COCO's JSON, with images, categories and annotations") from error
+        objects = list(map(_object, stored["annotations"]))
+    except json.JSONDecodeError as error:
+        raise DusknetError(f"{path}:{error.lineno}: this is not JSON: {error.msg}") from error
+    except KeyError as error:
+        raise DusknetError(f"{path}: this is not COCO's JSON: the key {error} is missing") from error
+    except (ValueError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+        problem = "this is not COCO's JSON, with images, categories, and annotations whose bbox is four numbers"
+        raise DusknetError(f"{path}: {problem}") from error
     if by_name.keys() >= set(names):
         categories = [by_name[name] for name in names]
     elif len(categories) != len(names):
@@ -74,6 +80,23 @@ def from_json(path: Path, pictures: Sequence[Path], names: Sequence[str]) -> Ann
         raise DusknetError(f"{path}: no image has the file_name of {picture}")
 
     return {"images": list(map(image_for, pictures)), "categories": categories, "annotations": objects}
+
+
+def _object(stored: dict[str, Any]) -> dict[str, Any]:
+    """An annotation's fields that scoring reads, with their types checked. Some tools write numbers as text."""
+    left, top, width, height = map(float, stored["bbox"])
+    return {
+        "image_id": _id(stored["image_id"]),
+        "category_id": _id(stored["category_id"]),
+        "bbox": [left, top, width, height],
+        "area": float(stored.get("area") or width * height),
+        "iscrowd": int(stored.get("iscrowd") or 0),
+    }
+
+
+def _id(stored: Any) -> int | str:
+    """An image's or a category's id. As a number if it can be, so that 7 and "7" are one id."""
+    return stored if isinstance(stored, str) and not stored.isdecimal() else int(stored)
 
 
 def to_labels(truth: Annotations, pictures: Sequence[Path], exif: bool = True) -> list[Boxed]:

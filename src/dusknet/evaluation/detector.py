@@ -117,7 +117,7 @@ class DetectorScores:
         return list(map(curve, parts, self._truths)), curve(rows, self._truths.sum())
 
     def report(self, points: int = 0) -> dict[str, Any]:
-        """A class that has no truths counts 0 in the mean, as in Darknet."""
+        """Every figure, as JSON values. In Darknet's mAP, under `map50`, a class without truths counts 0."""
         curves, whole = self.curves()
         classes = [
             {
@@ -131,8 +131,11 @@ class DetectorScores:
         f1 = np.append(2 * np.cumsum(whole.hits) / (np.arange(1, len(whole.hits) + 1) + whole.truths), 0)
         # Any threshold between the last score taken and the next gives that F1.
         bounds = np.append(whole.scores, [LOWEST_SCORE] * 2)[f1.argmax() :][:2]
+        key, present = f"map{round(100 * self.iou)}", [entry["ap"] for entry in classes if entry["truths"]]
         return {
-            f"map{round(100 * self.iou)}": float(np.mean([entry["ap"] for entry in classes])),
+            key: float(np.mean([entry["ap"] for entry in classes])),
+            f"{key}_with_truths": float(np.mean(present)) if present else None,
+            "classes_without_truths": len(classes) - len(present),
             "points": points,
             "pictures": self.pictures,
             "threshold": self.threshold,

@@ -1,8 +1,8 @@
 """Precision-recall curves and confusion matrices, as pictures."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -16,25 +16,31 @@ with needing("eval"):
 
 from dusknet.evaluation.detector import DetectorScores
 from dusknet.formats.files import replacing
+from dusknet.formats.outputs import writing
 
 _MOST_NAMED, _MOST_CONFUSED = 12, 40
 
 
 @contextmanager
-def plot(path: Path, size: tuple[float, float] = (8, 5)) -> Iterator[Axes]:
-    """Axes that are saved when the block ends. Names on them are plain text, never formulas."""
+def plot(
+    path: Path, size: tuple[float, float] = (8, 5), output: Callable[[Path], AbstractContextManager[Path]] = replacing
+) -> Iterator[Axes]:
+    """Axes that are saved when the block ends. Names on them are plain text, never formulas.
+
+    Give `writing` as the `output` unless `path` is in a training run's own folder.
+    """
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(size, dpi=110, layout="constrained")
         yield figure.subplots()
-        with replacing(path) as draft:
+        with output(path) as draft:
             figure.savefig(draft, metadata={"Software": "dusknet"})
 
 
 def plot_curves(scores: DetectorScores, path: Path) -> None:
     curves, _ = scores.curves()
     ranked = sorted(zip(scores.names, curves, strict=True), key=lambda pair: -pair[1].truths)
-    with plot(path, (8, 6)) as axes:
+    with plot(path, (8, 6), writing) as axes:
         for _, curve in ranked[_MOST_NAMED:]:
             axes.plot(curve.recall, curve.precision, color="0.85", linewidth=0.6)
         for index, (name, curve) in enumerate(ranked[:_MOST_NAMED]):
@@ -49,11 +55,11 @@ def plot_confusion(confused: Mapping[tuple[int, int], int], names: Sequence[str]
     weight = np.zeros(len(names) + 1)
     for pair, count in confused.items():
         weight[list(pair)] += count
-    shown = sorted(index for index in np.argsort(-weight)[:_MOST_CONFUSED] if weight[index])
-    matrix = np.array([[confused.get((true, found), 0) for found in shown] for true in shown]).reshape(-1, len(shown))
+    shown = sorted(index for index in np.argsort(-weight)[:_MOST_CONFUSED] if weight[index]) or [len(names)]
+    matrix = np.array([[confused.get((true, found), 0) for found in shown] for true in shown])
     shares, labels = matrix / matrix.sum(1, keepdims=True).clip(1), [[*names, "(nothing)"][index] for index in shown]
     side = max(5, 2 + 0.3 * len(shown))
-    with plot(path, (side, side)) as axes:
+    with plot(path, (side, side), writing) as axes:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         for row, column in np.argwhere(matrix):
             colour = "white" if shares[row, column] > 0.5 else "black"

@@ -1,7 +1,7 @@
 """YOLO labels: for each object, a line of its class and its box's centre and size as shares of the picture."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +42,10 @@ def _row(line: Line, classes: int | None) -> list[float]:
     fields = re.split(r"[,;]?\s+|;", line.text.rstrip(",;"))
     # Among fields that are already apart, a comma can only be a decimal one.
     fields = [field.replace(",", ".") for field in fields] if len(fields) > 1 else fields[0].split(",")
-    if len(fields) not in (5, 6) or not all(map(_NUMBER.fullmatch, fields)):
+    is_numeric = all(map(_NUMBER.fullmatch, fields))
+    if is_numeric and len(fields) > 6 and len(fields) % 2 and " " in line.text:
+        raise LabelError(line, f"{len(fields)} numbers look like a polygon; export the labels as boxes, of 5 numbers")
+    if len(fields) not in (5, 6) or not is_numeric:
         raise LabelError(line, f"expected class, centre x, centre y, width and height, found {line.text[:50]!r}")
     class_id, x, y, width, height, *confidence = map(float, fields)
     if confidence and not 0 <= confidence[0] <= 1:
@@ -50,13 +53,30 @@ def _row(line: Line, classes: int | None) -> list[float]:
     if not class_id.is_integer() or class_id < 0:
         raise LabelError(line, f"the class is {fields[0]}; it comes first, as a whole number from 0")
     if classes is not None and class_id >= classes:
-        raise LabelError(
-            line, f"class {class_id:g} in a network of {classes} classes, which count from 0", "class ids out of range"
-        )
-    if not all(-_SLACK <= value <= 1 + _SLACK for value in (x, y)) or not all(0 <= v <= 2 for v in (width, height)):
-        raise LabelError(
-            line,
-            "the box is outside the picture; divide pixels by the picture's width and height",
-            "boxes outside the picture, or in pixels",
-        )
+        problem = f"class {class_id:g}, but the last class is {classes - 1}; classes count from 0"
+        raise LabelError(line, problem, "class ids out of range")
+    _check_box(line, x, y, width, height)
     return [class_id, x, y, width, height]
+
+
+def _check_box(line: Line, x: float, y: float, width: float, height: float) -> None:
+    if min(width, height) < 0:
+        side, way = ("width", "right to left") if width < 0 else ("height", "bottom to top")
+        problem = f"the box's {side} is negative, as if it was drawn from {way}; remove the minus sign"
+        raise LabelError(line, problem, "boxes of negative size")
+    if max(x, y, width, height) > 2:
+        problem = "the box seems to be in pixels; divide pixels by the picture's width and height"
+        raise LabelError(line, problem, "boxes in pixels")
+    if not all(-_SLACK <= value <= 1 + _SLACK for value in (x, y)):
+        problem = "the box's centre is outside the picture; centre x and centre y run from 0 to 1"
+        raise LabelError(line, problem, "boxes outside the picture")
+
+
+def label_paths(picture: Path) -> Iterator[Path]:
+    """Where a picture's label file may be: beside it, or at the same place under a folder `labels`."""
+    beside = picture.with_suffix(".txt")
+    yield beside
+    parts = beside.parts
+    for index in reversed(range(len(parts) - 1)):
+        if parts[index].lower() in ("images", "jpegimages"):
+            yield Path(*parts[:index], "labels", *parts[index + 1 :])

@@ -1,0 +1,60 @@
+"""Finds the pictures of a list, and the label files of pictures."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from dusknet.data.findings import Findings
+from dusknet.errors import DusknetError
+from dusknet.formats.labels import label_paths, read_labels
+from dusknet.formats.relocation import relocations
+
+
+def label_file(picture: Path) -> Path | None:
+    return next(filter(os.path.isfile, label_paths(picture)), None)
+
+
+def unused_label_files(folder: Path, pictures: Sequence[Path]) -> Iterator[Path]:
+    """Files of boxes that belong to none of a folder's `pictures`: their own is gone, or in an unknown format."""
+    claimed = {path for picture in pictures for path in label_paths(picture)}
+    folders = {path.parent for path in claimed}  # these include linked folders, which os.walk does not enter
+    for root in (path.parent for path in label_paths(folder / "picture")):
+        for parent, subfolders, _ in os.walk(root):
+            subfolders[:] = (name for name in subfolders if not name.startswith("."))
+            folders.add(Path(parent))
+    for file in sorted({file for each in folders for file in each.glob("[!.]*.txt")} - claimed):
+        with suppress(DusknetError):  # a list of pictures or of names, or a note
+            if len(read_labels(file, None)):
+                yield file
+
+
+def existing_pictures(
+    listed: Sequence[Path], source: Path, roots: Sequence[Path], origins: dict[Path, Path], findings: Findings
+) -> Iterator[Path]:
+    """The files of the pictures that `source` has `listed`. One whose folder is gone is looked for under `roots`.
+
+    `origins` has the listed path of each picture so far, so that two paths never come to mean one file.
+    """
+
+    @functools.cache
+    def new_folders(folder: Path) -> list[Path]:
+        return [] if os.path.isdir(folder) else relocations(folder, roots, folder=True)  # noqa: PTH112
+
+    for stated in listed:
+        if os.path.isfile(stated):  # noqa: PTH113 (Path.is_file raises on overlong names)
+            origins.setdefault(stated, stated)
+            yield stated
+            continue
+        found = list(filter(os.path.isfile, (new / stated.name for new in new_folders(stated.parent))))
+        problem = f"{source}: {stated} " + ("is a folder" if os.path.isdir(stated) else "does not exist")  # noqa: PTH112
+        if len(found) > 1:
+            findings.errors["missing pictures"].append(f"{problem}, and may mean {' or '.join(map(str, found))}")
+        elif not found:
+            findings.errors["missing pictures"].append(problem)
+        elif (origin := origins.setdefault(found[0], stated)) != stated:
+            findings.errors["missing pictures"].append(f"{problem}, and {found[0]} may be this picture or {origin}")
+        else:
+            findings.warnings["pictures found away from their listed path"].append(f"{stated} at {found[0]}")
+            yield found[0]
