@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from dusknet.layers.convolutional import Convolutional
 from dusknet.layers.parameters import ParameterSpec
 from dusknet.nn import Network
 
@@ -23,6 +24,21 @@ class Optimiser:
         self._frozen_layers = self._last_with("stopbackward", 1) + 1
         self._on_gpu = any(parameter.is_cuda for parameter in self._parameters.values())
         self.averages: dict[str, torch.Tensor] = {}
+
+        kernels = {
+            spec.layer: self._parameters[spec.name]
+            for spec in self._specs
+            if spec.name.endswith(".weight") and isinstance(network.architecture.layers[spec.layer], Convolutional)
+        }
+        self._clipped = [(w, limit) for index, w in kernels.items() if (limit := self._setting(index, "clip"))]
+        # Darknet centralises only the filters that batch norm follows, and whose size is a multiple of 32.
+        self._centralised = [
+            weight
+            for index, weight in kernels.items()
+            if self._setting(index, "grad_centr")
+            and f"layers.{index}.scale" in self._parameters
+            and weight[0].numel() % 32 == 0
+        ]
 
         members = defaultdict(list)
         for spec in self._specs:
@@ -76,11 +92,27 @@ class Optimiser:
     def step(self, iteration: int, rate: float, scaler: torch.amp.GradScaler | None = None) -> None:
         for group in self._inner.param_groups:
             group["lr"] = rate * group["scale"]
-        if self.gradients() and scaler:
+        gradients = self.gradients()
+        self._centralise()
+        if gradients and scaler:
             scaler.step(self._inner)
             scaler.update()
         else:
             self._inner.step()
+        for weight, limit in self._clipped:
+            if weight.requires_grad:
+                weight.detach().clamp_(-limit, limit)
+        self._average(iteration)
+
+    def _centralise(self) -> None:
+        """Under `grad_centr`, takes each filter's mean off its update (Yong et al., "Gradient Centralization")."""
+        for weight in self._centralised:
+            for update in (weight.grad, self._inner.state[weight].get("momentum_buffer")):
+                if update is not None:
+                    update -= update.mean((1, 2, 3), keepdim=True)
+
+    def _average(self, iteration: int) -> None:
+        """Under `ema_alpha`, keeps a moving average of the weights through the second half of the run."""
         alpha, last = self._setting(None, "ema_alpha"), self._setting(None, "max_batches")
         takeover = last - _AVERAGE_LEAD if last // 2 < last - _AVERAGE_LEAD else None
         if not alpha or not last // 2 <= iteration <= (takeover or last):

@@ -22,9 +22,14 @@ class Schedule:
             warn(f"{section.options['policy'].place}: unknown policy {policy}, so the rate is constant{remedy}")
         if policy == "steps" and not 0 < len(self._setting("steps")) <= len(self._setting("scales")):
             raise section.options["policy"].error("policy=steps needs steps, and one of scales for each")
-        for key in ("step", "sgdr_mult"):
-            if self._setting(key) < 1:
-                raise section.options[key].error(f"{key} must be 1 or more")
+        if (key := {"step": "step", "sgdr": "sgdr_mult"}.get(policy)) and self._setting(key) < 1:
+            raise section.options[key].error(f"{key} must be 1 or more")
+        try:
+            self(self.iterations)
+        except OverflowError:
+            raise section.options["policy"].error(
+                "the rate grows without bound; keep gamma and scale below 1"
+            ) from None
 
     def __call__(self, iteration: int, seed: int = 0) -> float:
         setting = self._setting
@@ -40,7 +45,7 @@ class Schedule:
         match setting("policy"):
             case "steps":
                 for step, scale in zip(setting("steps"), setting("scales"), strict=False):
-                    if step > iteration:
+                    if int(step) > iteration:
                         break
                     factor *= scale
             case "step":

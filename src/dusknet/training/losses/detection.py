@@ -24,6 +24,8 @@ class DetectionRule(HeadRule):
         wanted, predicted = truth[:, :4] - corner, grid.boxes[picture, cell] - corner[:, None]
         overlap, distance = iou(predicted, wanted[:, None]), (predicted - wanted[:, None]).norm(dim=-1)
         best = torch.where(overlap.amax(1) > 0, overlap.argmax(1), distance.argmin(1))
+        if self.setting("forced"):  # a cell's second box learns the small objects, and its first the large
+            best = (truth[:, 2] * truth[:, 3] < 0.1).long().clamp(max=self.head.num - 1)
         chosen = values[picture, cell, best]
         encoded = torch.cat([wanted[:, :2] * side, wanted[:, 2:].sqrt() if self.head.sqrt else wanted[:, 2:]], 1)
         confidence = overlap.gather(1, best[:, None])[:, 0] if self.setting("rescore") else 1

@@ -29,7 +29,7 @@ class CostRule(Rule):
 
     def __init__(self, architecture: Architecture, index: int) -> None:
         super().__init__(architecture, index)
-        self._kind = self.choice("type", "sse", "masked", "smooth")
+        self._kind = self.choice("type", ("sse", "masked", "smooth"), "sse")
         # Darknet's softmax hands a delta on unchanged, so this one then adds to the softmax's own.
         self._after_softmax = index > 1 and isinstance(architecture.layers[index - 1], Softmax)
         self.needs = [index - 1 - self._after_softmax, index - 1]

@@ -1,16 +1,21 @@
 """What the rules share."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from dusknet.engines.torch.lowering import lower
+from dusknet.errors import suggestion, warn
 from dusknet.graph import tensor as graph
 from dusknet.graph.ops import BATCH, Input, Shape
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.head import Head
+
+_TRUTHS_AT_ONCE = 256
+"""Bounds the memory that the IoUs of a crowded picture take."""
 
 
 class ForwardPass(NamedTuple):
@@ -42,10 +47,14 @@ class Rule:
     def __call__(self, given: ForwardPass) -> RuleResult:
         raise NotImplementedError
 
-    def choice(self, key: str, *choices: str) -> str:
-        if self.setting(key) not in choices:
-            raise self.architecture.sections[self.index].options[key].error(f"{key} must be {' or '.join(choices)}")
-        return str(self.setting(key))
+    def choice(self, key: str, choices: Sequence[str], otherwise: str) -> str:
+        """A key's word. As in Darknet, an unknown one means `otherwise`."""
+        if (word := str(self.setting(key))) in choices:
+            return word
+        place = self.architecture.sections[self.index].options[key].place
+        remedy = suggestion(word, choices) or f"; use {', '.join(choices)}"
+        warn(f"{place}: unknown {key} {word}, so {otherwise} is used{remedy}")
+        return otherwise
 
 
 class Grid(NamedTuple):
@@ -99,8 +108,12 @@ def _readers(head: Head, shape: Shape, network: Shape, device: torch.device) -> 
 
 def best_overlap(boxes: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
     """For each of a grid's boxes, its highest IoU with any truth of its picture, and which truth that is."""
-    best = iou(boxes[..., None, :], truth[:, None, None, :, :4]).max(-1)
-    return best.values, best.indices
+    chunks = torch.split(truth[:, None, None, :, :4], _TRUTHS_AT_ONCE, 3)
+    best, nearest = iou(boxes[..., None, :], chunks[0]).max(-1)
+    for number, chunk in enumerate(chunks[1:], 1):
+        overlap, index = iou(boxes[..., None, :], chunk).max(-1)
+        best, nearest = best.maximum(overlap), torch.where(overlap > best, index + number * _TRUTHS_AT_ONCE, nearest)
+    return best, nearest
 
 
 def iou(a: Tensor, b: Tensor) -> Tensor:

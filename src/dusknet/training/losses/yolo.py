@@ -23,13 +23,15 @@ from dusknet.training.losses.rule import (
     shape_iou,
 )
 
+_IOU_KINDS = ("iou", "giou", "diou", "ciou")
+
 
 class YoloRule(HeadRule):
     def __init__(self, architecture: Architecture, index: int) -> None:
         super().__init__(architecture, index)
         self._gaussian = isinstance(self.head, GaussianYolo)
-        self._kind = self.choice("iou_loss", "mse", "iou", "giou", "diou", "ciou")
-        self._likeness = self.choice("iou_thresh_kind", "iou", "giou", "diou", "ciou")
+        self._kind = self.choice("iou_loss", ("mse", *_IOU_KINDS), "iou")
+        self._likeness = self.choice("iou_thresh_kind", _IOU_KINDS, "iou")
         self._smooth = self.setting("objectness_smooth")
         self.replayable = self.setting("truth_thresh") >= 1
         options = architecture.sections[index].options

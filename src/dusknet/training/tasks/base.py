@@ -1,6 +1,7 @@
 """What a network is trained on. A batch depends only on the seed and the iteration, so a run can be resumed."""
 
 import functools
+import hashlib
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -12,6 +13,8 @@ from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
 from dusknet.layers.architecture import Architecture
 from dusknet.training.distributed.process_group import ProcessGroup
+from dusknet.training.folder import stamp
+from dusknet.training.support import mixing_methods
 from dusknet.training.tasks.augment import BatchPlan, Random
 from dusknet.training.tasks.augmenter import Augmenter
 from dusknet.vision.fit import Size
@@ -51,6 +54,11 @@ class Task:
         """Whether every iteration has one size."""
         return True
 
+    @functools.cached_property
+    def validation_digest(self) -> str | None:
+        """Identifies the validation set and the metric. Only scores under the same digest can be compared."""
+        return None
+
     def batches(self, seed: int, iteration: int, group: ProcessGroup = ProcessGroup()) -> list[Batch]:
         raise NotImplementedError
 
@@ -85,8 +93,19 @@ class PictureTask(Task, Generic[Sample]):
         self.train: Sequence[Sample] = train
         self.valid: Sequence[Sample] = valid
         self.epoch, self.metric = len(train), self.metric if valid else None
+        self.mixing = mixing_methods(architecture)
         channels, height, width = architecture.input_shape()
         self.size, self.augmenter = (width, height), Augmenter(channels, exif, threads)
+
+    @functools.cached_property
+    def validation_digest(self) -> str | None:
+        samples = [(sample.path, stamp(sample.path), np.asarray(sample[1]).tolist()) for sample in self.valid]
+        return hashlib.sha256(ascii((self.scoring, samples)).encode()).hexdigest() if samples else None
+
+    @property
+    def scoring(self) -> tuple[object, ...]:
+        """The settings on which the validation score depends."""
+        return self.metric, self.size, self.architecture.net.letter_box
 
     def size_at(self, seed: int, iteration: int) -> Size:
         return self.size

@@ -42,8 +42,7 @@ class ClassifierTask(PictureTask[Classed]):
 
     def plan(self, samples: Sequence[Classed], random: Random, size: Size) -> BatchPlan:
         count, changes = len(samples), self._changes.__getitem__
-        ways = [way for way in ("cutmix", "mosaic") if self.setting(way)] or ["mixup"] * bool(self.setting("mixup"))
-        way = random.choice(ways) if ways and random.random() < 0.5 else None
+        way = random.choice(self.mixing) if self.mixing and random.random() < 0.5 else None
         places = quadrants(random, size, count) if way == "mosaic" else whole(size, count, 1 + bool(way))
         if way == "cutmix":
             places[:, 1] = _patches(random, size, count)
@@ -56,9 +55,11 @@ class ClassifierTask(PictureTask[Classed]):
             own, window = np.random.default_rng(seeds[number]), self.setting("blur")
             if window and own.random() < 0.25:
                 pixels = blurred(pixels, 17 if window == 1 else window)
+            if shift := changes("shift"):
+                pixels = np.asarray((pixels + within(own, 255 * shift / 2, pixels.shape[2:])).clip(0, 255), np.uint8)
             return with_noise(pixels, own, changes)
 
-        wanted, blended = self.setting("blur") or changes("gaussian_noise"), way == "mixup"
+        wanted, blended = self.setting("blur") or changes("gaussian_noise") or changes("shift"), way == "mixup"
         areas = (places[..., 2:] - places[..., :2]).prod(-1) / math.prod(size)
         truth = self._truth(shown, areas / 2 if blended else areas)
         return BatchPlan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
@@ -75,10 +76,12 @@ class ClassifierTask(PictureTask[Classed]):
     def _changes(self) -> dict[str, Any]:
         """Older cfgs give these in a [crop] layer."""
         keys = ("flip", "angle", "saturation", "exposure", "hue", "gaussian_noise")
-        changes = {key: self.setting(key) for key in keys}
-        if isinstance(self.architecture.layers[0], Crop):
+        changes = {key: self.setting(key) for key in keys} | {"shift": 0}
+        if isinstance(crop := self.architecture.layers[0], Crop):
             stated = self.architecture.sections[0].options
             changes |= {key: self.architecture.setting(0, key) for key in keys[:4] if key in stated}
+            # The layer shifts its output, which spans -1 to 1 unless it has noadjust.
+            changes["shift"] = self.architecture.setting(0, "shift") / (1 if crop.noadjust else 2)
         return changes
 
     def _crops(self, random: Random, pictures: Array, size: Size) -> Array:

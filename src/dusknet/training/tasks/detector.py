@@ -1,13 +1,14 @@
 """Training pictures for a detector: jittered, flipped, recoloured, and mixed or tiled with others."""
 
 import functools
+import math
 import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from dusknet.data.datasets import Boxed
-from dusknet.errors import DusknetError
+from dusknet.errors import DusknetError, warn
 from dusknet.evaluation.detector import score_detector
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
@@ -35,12 +36,26 @@ _BACKGROUND_BLUR = 17
 class DetectorTask(PictureTask[Boxed]):
     metric: str | None = "map50"
     iou = 0.5
+    _has_warned_of_max = False
 
     @functools.cached_property
     def _head(self) -> dict[str, float]:
         """Darknet reads these from the last head."""
         last = max(self.architecture.heads)
-        return {key: self.architecture.setting(last, key) for key in ("jitter", "resize", "random", "max")}
+        return {key: self.architecture.setting(last, key) for key in ("jitter", "resize", "random")}
+
+    @functools.cached_property
+    def _most_boxes(self) -> float:
+        """The last head's `max`. Without that key every box is kept, where Darknet keeps 200."""
+        last = max(self.architecture.heads)
+        return self.architecture.setting(last, "max") if "max" in self.architecture.sections[last].options else math.inf
+
+    def _warn_of_max(self) -> None:
+        """Says once that `max` drops boxes from combined pictures. The dataset's check names single pictures."""
+        if not self._has_warned_of_max:
+            self._has_warned_of_max = True
+            line = self.architecture.sections[max(self.architecture.heads)].options["max"]
+            warn(f"{line.place}: max={line.text} drops boxes where pictures are combined; remove it to keep them all")
 
     @property
     def largest_scale(self) -> float:
@@ -50,6 +65,10 @@ class DetectorTask(PictureTask[Boxed]):
     @property
     def steady(self) -> bool:
         return not self.largest_scale
+
+    @property
+    def scoring(self) -> tuple[object, ...]:
+        return *super().scoring, self.iou
 
     def score(self, model: Model, group: ProcessGroup) -> float:
         scores, *others = group.all_gather(lambda: score_detector(model, self.valid_shard(group), self.iou))
@@ -83,8 +102,8 @@ class DetectorTask(PictureTask[Boxed]):
 
     def plan(self, samples: Sequence[Boxed], random: Random, size: Size) -> BatchPlan:
         count, mixed = len(samples), random.random() < 0.5
-        tiled = mixed and self.setting("mosaic")
-        blended = mixed and not tiled and bool(self.setting("mixup"))
+        tiled = mixed and "mosaic" in self.mixing
+        blended = mixed and "mixup" in self.mixing
         places = quadrants(random, size, count) if tiled else whole(size, count, 1 + blended)
         shown = self.with_others(samples, places.shape[1], random)
         paths = [[sample.path for sample in row] for row in shown]
@@ -151,7 +170,9 @@ class DetectorTask(PictureTask[Boxed]):
         canvas, visible = view // len(shown[0]), random.permutation(np.flatnonzero(sides.min(1) >= 1))
         order = visible[np.argsort(canvas[visible], kind="stable")]
         rank = _ranks(canvas[order])
-        kept = rank < self._head["max"]
+        kept = rank < self._most_boxes
+        if len(shown[0]) > 1 and not kept.all():
+            self._warn_of_max()
         longest = 1 + int(rank[kept].max(initial=0))
         truth = np.zeros((len(shown), max(8, 1 << (longest - 1).bit_length()) if self.for_gpu else longest, 6))
         truth[canvas[order[kept]], rank[kept]] = boxes[order[kept]]
