@@ -46,6 +46,13 @@ def training(data, cfg, **options):
     return Training(data, cfg, Options(**{"seed": 1, "threads": 1, "device": "cpu"} | options))
 
 
+def train_until(iteration, run):
+    """Stops the run as Ctrl-C during that iteration does."""
+    for progress in run:
+        if progress.iteration == iteration - 1:
+            run.stop()
+
+
 def files_of(folder):
     return {path.name: path.read_bytes() for path in Path(folder).glob("*.weights")}
 

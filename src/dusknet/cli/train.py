@@ -1,17 +1,15 @@
 """Train a detector, a classifier or a character model, as its cfg says."""
 
-import signal
 import sys
 import time
-from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import AbstractContextManager
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dusknet.cli import options
 from dusknet.cli.terminal import counted, say
+from dusknet.training.signals import stopping_on_signals
 
 if TYPE_CHECKING:
     from dusknet.training.loop import Training
@@ -21,16 +19,22 @@ _LOG_SECONDS = 10
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a .data file, or any text for a character model")
-    add("--cfg", type=Path, required=True, help="the network and its recipe; dusknet new writes one")
-    add("--weights", type=Path, help="to start from: a backbone or any model; the run's own _last file resumes it")
+    add("data", type=options.path, metavar="DATA", help="a .data file, or any text for a character model")
+    add("--cfg", type=options.path, required=True, help="the network and its recipe; dusknet new writes one")
+    add(
+        "--weights",
+        type=options.path,
+        help="to start from: a backbone or any model; the run's own _last file resumes it",
+    )
     add("--model", metavar="NAME", help="start from a named model's weights")
-    add("--names", type=Path, help="a .names file (default: the one that DATA names)")
+    add("--names", type=options.path, help="a .names file (default: the one that DATA names)")
     add("--resume", action="store_true", help="go on from the backup folder's _last file, if it has one")
     add("--clear", action="store_true", help="start at iteration 0 even from a _last file")
-    add("--overwrite", action="store_true", help="let a new run replace an earlier run's weights")
-    add("--backup", type=Path, metavar="DIR", help="for weights, metrics and chart (default: DATA's, or backup)")
-    add("--seed", type=options.natural, help="repeats a run (default: random)")
+    add("--overwrite", action="store_true", help="start anew; an earlier run's files move to a subfolder")
+    add(
+        "--backup", type=options.path, metavar="DIR", help="for weights, metrics and chart (default: DATA's, or backup)"
+    )
+    add("--seed", type=_seed, help="repeats a run (default: random)")
     either = parser.add_mutually_exclusive_group().add_argument
     either("--device", help="default: cuda if there is a GPU, else cpu; several, as in cpu,cpu, share the batch")
     either("--gpus", dest="device", type=_gpus, metavar="0,1", help="GPUs that share the batch")
@@ -39,6 +43,12 @@ def declare(parser: ArgumentParser) -> None:
     add("--threads", type=options.count, help="default: one for each core")
     options.add_encoding(parser)
     options.add_exif(parser)
+
+
+def _seed(text: str) -> int:
+    if (seed := options.natural(text)) >= 2**64:
+        raise ArgumentTypeError("a seed must be below 2**64")
+    return seed
 
 
 def _gpus(text: str) -> str:
@@ -54,22 +64,24 @@ def run(arguments: Namespace) -> int:
         arguments.weights = fetch(arguments.model).weights
     chosen = {key: value for key, value in vars(arguments).items() if key in Options._fields}
     training = Training(arguments.data, arguments.cfg, Options(**chosen))
-    task, backup = training.task, training.folder
+    task, folder = training.task, training.folder
     if not begin(training, "--clear"):
         return 0
-    say(
-        f"Training {backup.stem} on {where(training)}: {counted(task.epoch, 'sample')}, "
-        f"{counted(training.iterations, 'iteration')} of {task.rows}, seed {training.state.seed}"
-    )
     with stopped_by_signals(training) as received:
+        say(
+            f"Training {folder.stem} on {where(training)}: {counted(task.epoch, 'sample')}, "
+            f"{counted(training.iterations, 'iteration')} of {task.rows}, seed {training.state.seed}"
+        )
         _show(training)
-    state = training.state
-    if state.iteration < training.iterations:
-        say(f"Stopped after iteration {state.iteration} and saved {backup.last}. Go on with --resume.")
-        return 128 + received[0] if received else 1
-    best = f"; the best {task.metric}, {state.best:.4f}, has {backup.weights('best')}" if state.best is not None else ""
-    say(f"Saved {backup.weights('final')}{best}")
-    say(f"Chart: {backup.chart}")
+        state = training.state
+        if state.iteration < training.iterations:
+            # With --clear, --resume would start from these weights at iteration 0.
+            words = "--resume" + " in place of --clear" * arguments.clear
+            say(f"Stopped after iteration {state.iteration} and saved {folder.last}. Go on with {words}.")
+            return 128 + received[0] if received else 1
+        best = "" if state.best is None else f"; the best {task.metric}, {state.best:.4f}, has {folder.best}"
+        say(f"Saved {folder.weights('final')}{best}")
+        say(f"Chart: {folder.chart}")
     return 0
 
 
@@ -82,7 +94,8 @@ def begin(training: "Training", clear_flag: str) -> bool:
         if done < wanted:
             return True
         say(f"Nothing is left to train: these weights have had {done} iterations, and max_batches is {wanted}.")
-        say(f"Raise it, or start from them at iteration 0 with {clear_flag}.")
+        overwrite = f" {clear_flag.replace('clear', 'overwrite')}" if training.folder.saved_weights() else ""
+        say(f"Raise it, or start from them at iteration 0 with {clear_flag}{overwrite}.")
     with stopped_by_signals(training):  # a follower trains in silence; an idle leader tells the others so
         for _ in training:
             pass
@@ -94,25 +107,9 @@ def where(training: "Training") -> str:
     return f"{training.device}{others} ({training.method})"
 
 
-@contextmanager
-def stopped_by_signals(training: "Training") -> Iterator[list[int]]:
-    """The first signal asks for a save. A second one acts at once."""
-    received: list[int] = []
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def handle(number: int, _: object) -> None:
-        received.append(number)
-        training.stop()
-        restore()
-
-    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        restore()
+def stopped_by_signals(training: "Training") -> AbstractContextManager[list[int]]:
+    """While it is open, Ctrl-C and its like have the run save and stop. Yields the signals that came."""
+    return stopping_on_signals(training.stop)
 
 
 def _show(training: "Training") -> None:

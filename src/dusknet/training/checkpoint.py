@@ -1,15 +1,17 @@
-"""A run's files. Each is replaced whole or not at all, so a run that is killed can always go on.
+"""The state file beside `_last.weights`, which has everything that resuming needs, the weights included.
 
-The state file has everything that resuming needs, the weights included, and is written before
-`_last.weights`. It knows that file and the one before it by their hashes.
+A save writes the state file first and `_last.weights` last. The state file names both the new and the previous
+`_last.weights` by their hashes, so a save that was cut short is recognised, and can be completed from the state.
 """
 
 import hashlib
 import json
-import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -19,97 +21,111 @@ from dusknet.formats.files import replacing
 from dusknet.layers import parameters
 from dusknet.nn import Network
 from dusknet.training.optimiser import Optimiser
+from dusknet.training.records import Progress, as_table, from_table
 
 FORMAT = "dusknet training state"
-VERSION = 1
+VERSIONS = ("1", "2")
+"""Version 2 adds the history, and `TrainingState`'s last two fields."""
 
 
 class TrainingState(NamedTuple):
-    """How far a run has come. The seed is all of its random state."""
+    """How far a run has come. Its random numbers depend only on the seed and the iteration."""
 
     iteration: int
     seed: int
     best: float | None = None
+    """The validation score of `_best.weights`."""
     average_loss: float | None = None
     loss_scaling: dict[str, float] | None = None
+    best_iteration: int | None = None
+    validation: str | None = None
+    """The `Task.validation_digest` under which `best` was scored."""
 
 
-class RunFolder:
-    def __init__(self, folder: Path, stem: str) -> None:
-        self.path, self.stem = folder, stem
-        self.metrics, self.last = folder / f"{self.stem}_metrics.csv", self.weights("last")
-        self.chart, self.batch = folder / "chart.png", folder / f"{self.stem}_batch.jpg"
+class Checkpoint(NamedTuple):
+    """What a state file holds besides the tensors of the network and the optimiser."""
 
-    def weights(self, suffix: str | int) -> Path:
-        return self.path / f"{self.stem}_{suffix}.weights"
+    state: TrainingState
+    history: list[Progress] | None
+    is_complete: bool
+    """Whether the save went on to write all of its weights files."""
 
-    def earlier_weights(self) -> list[Path]:
-        """Also makes the folder and tries it, so that a run does not fail at its first save."""
-        probe = self.path / f".{self.stem}.probe"
-        with replacing(probe) as draft:
-            draft.touch()
-        probe.unlink()
-        return self._own("", "weights")
 
-    def remove_drafts(self) -> None:
-        """Those of a run that was killed while it saved."""
-        for path in self._own(r"(\.[0-9a-f]{12}\.)+", "(weights|safetensors)"):
-            path.unlink(missing_ok=True)
-
-    def _own(self, prefix: str, suffix: str) -> list[Path]:
-        pattern = re.compile(rf"{prefix}{re.escape(self.stem)}_(last|best|final|ema|[0-9]+)\.{suffix}")
-        return sorted(path for path in self.path.iterdir() if pattern.fullmatch(path.name))
-
-    def save(self, network: Network, optimiser: Optimiser, standing: TrainingState) -> None:
-        arrays = network.arrays()
-        tensors = {f"network/{name}": torch.from_numpy(array) for name, array in arrays.items()}
-        tensors |= {f"optimiser/{name}": t.detach().cpu().contiguous() for name, t in optimiser.state().items()}
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise DusknetError(f"training diverged by iteration {standing.iteration}; lower learning_rate")
-        with replacing(self.last) as draft:
+@contextmanager
+def saving(
+    last: Path, network: Network, optimiser: Optimiser, state: TrainingState, history: Sequence[Progress]
+) -> Iterator[None]:
+    """Writes the state file, lets the block write the iteration's other files, and then puts `last` in place."""
+    arrays = network.arrays()
+    tensors = {f"network/{name}": torch.from_numpy(array) for name, array in arrays.items()}
+    tensors |= {f"optimiser/{name}": t.detach().cpu().contiguous() for name, t in optimiser.state().items()}
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise DusknetError(f"training diverged by iteration {state.iteration}; lower learning_rate")
+    tensors["history/table"] = torch.from_numpy(as_table(history))
+    with replacing(last) as draft:
+        try:
             parameters.save(draft, network.specs, arrays, network.seen)
-            hashes = [_hash(path) for path in (draft, self.last) if path.exists()]
-            metadata = {
-                "format": FORMAT,
-                "version": str(VERSION),
-                "standing": json.dumps(standing._asdict()),
-                "weights": json.dumps(hashes),
-            }
-            with replacing(state_path(self.last), durable=True) as state:
-                state.write_bytes(safetensors.torch.save(tensors, metadata))
-        if optimiser.averages:
-            averages = {name: tensor.cpu().numpy() for name, tensor in optimiser.averages.items()}
-            parameters.save(self.weights("ema"), network.specs, arrays | averages, network.seen)
+        except DusknetError as error:
+            raise DusknetError(str(error).replace(draft.name, last.name)) from error
+        metadata = {
+            "format": FORMAT,
+            "version": VERSIONS[-1],
+            "standing": json.dumps(state._asdict()),
+            "weights": json.dumps([_hash(draft), _hash(last)]),
+        }
+        with replacing(state_path(last), durable=True) as state_draft:
+            state_draft.write_bytes(safetensors.torch.save(tensors, metadata))
+        yield
 
 
 def state_path(weights: Path) -> Path:
     return weights.with_suffix(".safetensors")
 
 
-def restore(weights: Path, network: Network, optimiser: Optimiser) -> TrainingState | None:
-    """Loads the state beside `weights`, if it has one."""
+def is_resumable(last: Path) -> bool:
+    """Whether `last` exists, or the run's first save was cut short between the state file and `last`."""
+    if last.exists() or not state_path(last).exists():
+        return last.exists()
+    with _opened(state_path(last)) as (_, metadata):
+        return None in json.loads(metadata["weights"])
+
+
+def restore(weights: Path, network: Network, optimiser: Optimiser) -> Checkpoint | None:
+    """Loads the state file beside `weights` into the network and the optimiser, if there is one that belongs to it."""
     path = state_path(weights)
     if not path.exists():
         return None
-    try:
-        with naming(path), safetensors.safe_open(path, "pt") as file:
-            metadata, names = file.metadata() or {}, file.keys()
-            if (metadata.get("format"), metadata.get("version")) != (FORMAT, str(VERSION)):
-                raise DusknetError(f"{path}: another version of dusknet wrote this; upgrade, or remove the file")
-            if _hash(weights) not in json.loads(metadata["weights"]):
-                warn(f"{path} belongs to other weights than {weights.name}, and is not used")
-                return None
-            parts: dict[str, dict[str, torch.Tensor]] = {"network": {}, "optimiser": {}}
-            for key in names:
-                part, _, name = key.partition("/")
-                parts[part][name] = file.get_tensor(key)
+    with _opened(path) as (file, metadata):
+        hashes, found, keys = json.loads(metadata["weights"]), _hash(weights), file.keys()
+        if found not in hashes:
+            warn(f"{path} belongs to other weights than {weights.name}, and is not used")
+            return None
+        parts: dict[str, dict[str, torch.Tensor]] = {"network": {}, "optimiser": {}, "history": {}}
+        for key in keys:
+            part, _, name = key.partition("/")
+            parts[part][name] = file.get_tensor(key)
         network.load_state_dict(parts["network"])
         optimiser.restore(parts["optimiser"])
-        return TrainingState(**json.loads(metadata["standing"]))
+        history = from_table(np.asarray(parts["history"]["table"])) if parts["history"] else None
+        return Checkpoint(TrainingState(**json.loads(metadata["standing"])), history, found == hashes[0])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, str]]]:
+    """A state file and its metadata. Whatever the block fails to understand is reported as damage."""
+    try:
+        with naming(path), safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("format") != FORMAT or metadata.get("version") not in VERSIONS:
+                raise DusknetError(f"{path}: another version of dusknet wrote this; upgrade, or remove the file")
+            yield file, metadata
     except (safetensors.SafetensorError, LookupError, ValueError, TypeError, RuntimeError) as error:
-        raise DusknetError(f"{path}: it is damaged; remove it to go on from the weights alone") from error
+        problem = "it is damaged, or for another cfg"
+        raise DusknetError(f"{path}: {problem}; remove it to go on from the weights alone") from error
 
 
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
+def _hash(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    with naming(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

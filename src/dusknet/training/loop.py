@@ -1,16 +1,16 @@
 """A training run, as a stream of events that any interface can show."""
 
 import functools
-import math
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from dusknet.errors import DusknetError, NotFiniteError, needing
 
 with needing("train"):
+    import filelock  # noqa: F401
     import safetensors  # noqa: F401
     import torch
 
@@ -20,40 +20,40 @@ from dusknet.inference.model import Model, Settings
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.parameters import Parameters
 from dusknet.nn import Network
-from dusknet.training.checkpoint import RunFolder, TrainingState
+from dusknet.training.checkpoint import TrainingState
 from dusknet.training.distributed.process_group import ProcessGroup, RankLostError, assign_device
 from dusknet.training.distributed.spawn import spawned_ranks
+from dusknet.training.folder import FolderInUseError, RunFolder
 from dusknet.training.method import Method
 from dusknet.training.options import Options
-from dusknet.training.records import Metrics, Progress, draw_batch
+from dusknet.training.recorder import Recorder, SavePeriods
+from dusknet.training.records import Progress
 from dusknet.training.schedule import Schedule
-from dusknet.training.start import Start
+from dusknet.training.start import Start, Starter
 from dusknet.training.step import TrainStep
 from dusknet.training.support import check_trainable
-from dusknet.training.tasks.base import Batch, PictureTask, Task
+from dusknet.training.tasks.base import Batch, Task
 from dusknet.training.tasks.characters import CharacterTask
 from dusknet.training.tasks.classifier import ClassifierTask
 from dusknet.training.tasks.detector import DetectorTask
 from dusknet.utils.cores import default_threads
 from dusknet.utils.prefetch import prefetching_map
 
-_SECONDS_BETWEEN_SAVES = 30
-"""On a GPU, a hundred iterations can take less time than one save."""
-
 
 class Training:
-    """Everything is read and checked when this is made. Iterating it trains."""
+    """A run. Making one reads and checks everything, and changes no file; iterating it trains."""
 
     def __init__(self, data: Path, cfg: Path, options: Options, group: ProcessGroup | None = None) -> None:
         self.architecture = architecture = Architecture(cfg)
         check_trainable(architecture)
         self.notes: list[str] = []
+        """Lines for the user to read before the run."""
         self.saved: list[Path] = []
-        """The weights that the latest iteration wrote."""
+        """The weights files that the latest iteration wrote."""
         self._options, self._stopping = options, False
         self.group, self.device = assign_device(options.device, group or ProcessGroup.launched())
-        starts_followers = group is None and ProcessGroup.launched().size < self.group.size
-        self._follower = functools.partial(Training, data, cfg, options) if starts_followers else None
+        must_spawn = group is None and ProcessGroup.launched().size < self.group.size
+        self._make_rank = functools.partial(Training, data, cfg, options) if must_spawn else None
         self._threads = options.threads or max(1, default_threads() // self.group.local_size)
         self._schedule = Schedule(architecture)
         self.iterations = self._schedule.iterations
@@ -61,10 +61,10 @@ class Training:
         self.task = self._task(files) if files else CharacterTask(architecture, data)
         self.task.for_gpu = self.device.type == "cuda"
         self.folder = RunFolder(options.backup or (files.backup if files else Path("backup")), options.stem or cfg.stem)
-        stated = files and files.count("savelast")
-        self._last_every, self._seconds_between_saves = (stated, 0) if stated else (100, _SECONDS_BETWEEN_SAVES)
-        self._next_save = -math.inf
-        self._numbered_every = (files and files.count("saveweights")) or (1000 if self.iterations < 10_000 else 10_000)
+        self._periods = SavePeriods(
+            files.count("savelast") if files else None,
+            options.save_every or (files.count("saveweights") if files else None),
+        )
         self._score_every = max(100, options.score_epochs * self.task.epoch // self.task.rows)
 
         if self.task.per_pass * self.task.subdivisions < self.group.size * self.task.unit:
@@ -77,17 +77,21 @@ class Training:
             raise DusknetError(f"{cfg}: the network has no weights to train")
         self.method = Method.choose(self.task, self.device, options.engine, options.precision)
         self._step = TrainStep(self.network, self.task, self.device, self.method, self._threads)
-        self._optimiser = self._step.optimiser
-        start = Start(
-            self.network,
-            self._optimiser,
-            self.task,
-            self.folder,
-            options,
-            self.notes,
-            lambda arrays: self._score(arrays, ProcessGroup()),
-        )
-        self.state = start.state(seed, self.iterations) if self.group.is_leader else TrainingState(0, seed)
+        self._start = self._find_start(seed) if self.group.is_leader else Start(TrainingState(0, seed))
+        self.state = self._start.state
+
+    def _find_start(self, seed: int) -> Start:
+        score = functools.partial(self._score, group=ProcessGroup())
+        with self.folder.locked():
+            self._files_found = self.folder.files()
+            start = Starter(self.network, self._step.optimiser, self.task, self.folder, self._options, score).start(
+                seed
+            )
+        if start.note:
+            self.notes.append(start.note)
+        if not start.is_resumed and self.folder.saved_weights() and start.state.iteration < self.iterations:
+            self.notes.append(f"The earlier run's files move to {self.folder.next_subfolder()}")
+        return start
 
     def _task(self, files: DataFile) -> Task:
         architecture, options = self.architecture, self._options
@@ -111,52 +115,69 @@ class Training:
         self._stopping = True
 
     def __iter__(self) -> Iterator[Progress]:
-        if self._follower and self.state.iteration >= self.iterations:
-            return
-        with spawned_ranks(self.group, self._follower) if self._follower else nullcontext(self.group) as self.group:
+        with ExitStack() as stack:
+            has_work = self.state.iteration < self.iterations
+            is_writer = self.group.is_leader and (has_work or (self._start.is_resumed and self._start.must_save))
+            recorder = self._take_folder(stack) if is_writer else None
+            if self._make_rank:
+                if not has_work:
+                    return
+                self.group = stack.enter_context(spawned_ranks(self.group, self._make_rank))
             self.group.join(self.device)
-            try:
-                self._agree()
-                yield from self._iterations()
-            finally:
-                self._step.release()
-                self.group.leave()
+            stack.callback(self.group.leave)
+            stack.callback(self._step.release)
+            self._synchronise()
+            yield from self._iterations(recorder)
 
-    def _agree(self) -> None:
-        """Every rank starts from what the leader has read, so machines need no common folder."""
-        if self.group.size > 1:
-            held = {name: tensor.cpu() for name, tensor in self._optimiser.state().items()}
-            self.state, arrays, held = self.group.broadcast((self.state, self.network.arrays(), held))
-            self.network.assign(arrays)
-            self._optimiser.restore(held)
+    def _take_folder(self, stack: ExitStack) -> Recorder:
+        """Locks the folder until `stack` closes, and clears it of any earlier run."""
+        stack.enter_context(self.folder.locked())
+        if self.folder.files() != self._files_found:  # another run came and went since this one chose its start
+            raise FolderInUseError(self.folder.path)
+        self.folder.remove_drafts()
+        if not self._start.is_resumed:
+            self.folder.set_aside()
+        recorder = Recorder(self.folder, self.network, self._step, self.task, self._periods, self._start.history)
+        stack.enter_context(closing(recorder.metrics))
+        if self.state.loss_scaling:
+            self._step.scaler.load_state_dict(self.state.loss_scaling)
+        if self._start.must_save:
+            recorder.save(self.state)
+        return recorder
+
+    def _synchronise(self) -> None:
+        """Gives every rank what the leader has loaded, so that machines need no common folder."""
+        if self.group.size == 1:
+            return
+        optimiser = self._step.optimiser
+        tensors = {name: tensor.cpu() for name, tensor in optimiser.state().items()}
+        self.state, arrays, tensors = self.group.broadcast((self.state, self.network.arrays(), tensors))
+        self.network.assign(arrays)
+        optimiser.restore(tensors)
         if self.state.loss_scaling:
             self._step.scaler.load_state_dict(self.state.loss_scaling)
 
-    def _iterations(self) -> Iterator[Progress]:
+    def _iterations(self, recorder: Recorder | None) -> Iterator[Progress]:
         remaining, seed = range(self.state.iteration + 1, self.iterations + 1), self.state.seed
         if not remaining:
             return
-        leads = self.group.is_leader
-        metrics = Metrics(self.folder.metrics, self.task.metric, self.state.iteration) if leads else None
-
-        def record(progress: Progress, stopping: bool) -> None:
-            if metrics:
-                metrics.append(progress)
-                self._save(metrics, stopping)
-
         start, loaded = time.perf_counter(), self._loaded(remaining)
         batches = next(loaded)
-        if leads and isinstance(self.task, PictureTask):
-            draw_batch(batches, self.task.names, self.folder.batch)
+        if recorder:
+            recorder.show_batch(batches)
         for iteration in remaining:
-            rate, self.saved = self._schedule(iteration, seed), []
+            rate, failure = self._schedule(iteration, seed), None
             try:
                 result = self._step(batches, iteration, seed, rate, self.group, self._stopping)
             except RankLostError:
-                if metrics and self.state.iteration:
-                    self._save(metrics, stopping=True)
+                if recorder and self.state.iteration:
+                    recorder.save(self.state)
                 raise
-            batches = next(loaded, [])  # the loader's turn at the interpreter comes while a GPU is busy
+            # A failure to load or to score is raised only after a save, so that it does not cost the training.
+            try:
+                batches = next(loaded, [])  # before the wait, so that loading overlaps a GPU's work
+            except Exception as error:
+                failure = error
             loss, stopping = result.wait()
             before = self.state.average_loss
             average = loss if before is None else 0.9 * before + 0.1 * loss
@@ -164,11 +185,12 @@ class Training:
             progress = Progress(iteration, loss, average, rate, time.perf_counter() - start)
             try:
                 progress = progress._replace(score=self._validate())
-            except Exception:
-                record(progress, stopping=True)  # a failure to score must not cost the training
-                raise
-            stopping |= self._stopping and self.group.size == 1  # a group hears of it in the next iteration
-            record(progress, stopping)
+            except Exception as error:
+                failure = error
+            stopping |= self._stopping and self.group.size == 1  # several ranks agree on it in the next all-reduce
+            self.saved = recorder.record(progress, self.state, stopping or bool(failure)) if recorder else []
+            if failure:
+                raise failure
             yield progress
             if stopping:
                 return
@@ -187,6 +209,7 @@ class Training:
         )
 
     def _validate(self) -> float | None:
+        """Scores the validation set if that is due, and notes a new best score in the state."""
         iteration, best = self.state.iteration, self.state.best
         due = iteration % self._score_every == 0 and iteration >= self.task.setting("burn_in")
         if not self.task.metric or not (due or iteration == self.iterations):
@@ -194,33 +217,16 @@ class Training:
         self._step.release()
         if (score := self._score(self.network.arrays(), self.group)) is None:
             return 0.0
-        if self.group.is_leader and (best is None or score >= best):
-            self._save_weights("best")
-            self.state = self.state._replace(best=score)
+        if best is None or score >= best:
+            self.state = self.state._replace(
+                best=score, best_iteration=iteration, validation=self.task.validation_digest
+            )
         return score
 
     def _score(self, arrays: Parameters, group: ProcessGroup) -> float | None:
-        """None at an overflow: early on, the running statistics can be too far off."""
+        """The validation score, or None at an overflow, which batch norm's early statistics can cause."""
         settings = Settings(device=str(self.device), threads=self._threads, exif=self._options.exif)
         try:
             return self.task.score(Model(self.architecture, arrays, self.task.names, settings), group)
         except NotFiniteError:
             return None
-
-    def _save(self, metrics: Metrics, stopping: bool) -> None:
-        """`_last` goes last: once it is there, nothing of its iteration is left to do."""
-        iteration, finished = self.state.iteration, self.state.iteration == self.iterations
-        if iteration % self._numbered_every == 0:
-            self._save_weights(iteration)
-        if finished:
-            self._save_weights("final")
-        if finished or stopping or (iteration % self._last_every == 0 and time.monotonic() >= self._next_save):
-            self._next_save = time.monotonic() + self._seconds_between_saves
-            state = self.state._replace(loss_scaling=self._step.scaler.state_dict() or None)
-            self.folder.save(self.network, self._optimiser, state)
-            self.saved.append(self.folder.last)
-            metrics.draw(self.folder.chart, self.folder.stem, self.iterations)
-
-    def _save_weights(self, suffix: str | int) -> None:
-        self.saved.append(self.folder.weights(suffix))
-        self.network.save(self.saved[-1])

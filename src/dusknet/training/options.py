@@ -24,6 +24,8 @@ class Options(NamedTuple):
     encoding: str = "utf-8"
     stem: str | None = None
     """Of the saved files. The default is the cfg's."""
+    save_every: int | None = None
+    """Iterations between numbered weights, in place of the .data file's `saveweights`."""
     by_header: bool = False
     """Darknet's rule: any whole weights go on from the iteration that their header gives."""
     validate: bool = True

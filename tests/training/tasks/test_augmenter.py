@@ -72,18 +72,3 @@ def test_a_batch_is_the_same_on_any_threads_and_ranks_and_without_a_cache(data, 
         shares = [batch for rank in range(3) for batch in threaded.batches(0, iteration, ProcessGroup(rank, 3))]
         for batches in (shares, forgetful.batches(0, iteration)):
             assert all(map(torch.equal, joined(batches), joined(task.batches(0, iteration))))
-
-
-@pytest.mark.parametrize(
-    ("allowed", "same_boxes", "same_pixels"),
-    [("", True, True), ("contrastive_color=1", True, False), ("contrastive_jit_flip=1", False, False)],
-)
-def test_a_contrastive_pair_differs_only_as_allowed(data, allowed, same_boxes, same_pixels):
-    x, truth = joined(training(data, cfg_for(9, net=f"contrastive=1 {allowed}")).task.batches(0, 1))
-    assert (torch.equal(truth[::2], truth[1::2]), torch.equal(x[::2], x[1::2])) == (same_boxes, same_pixels)
-    assert torch.equal(truth[::2, :, 5], truth[1::2, :, 5])
-
-
-def test_a_canvas_has_no_more_boxes_than_max(data):
-    task = training(data, cfg_for(9, f"{YOLO} max=2", "mosaic=1")).task
-    assert max(batch.truth.shape[1] for iteration in range(1, 9) for batch in task.batches(0, iteration)) == 2

@@ -53,9 +53,10 @@ class ProcessGroup(NamedTuple):
             for library in ("GLOO", "NCCL"):
                 os.environ.setdefault(f"{library}_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
         backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
-        address = self.store_file.as_uri() if self.store_file else "env://"
         with _communicating():
-            dist.init_process_group(backend, address, rank=self.rank, world_size=self.size)
+            # PyTorch does not decode a file:// address, so one would break on a space in the path.
+            store = dist.FileStore(str(self.store_file), self.size) if self.store_file else None  # type: ignore[attr-defined]
+            dist.init_process_group(backend, store=store, rank=self.rank, world_size=self.size)
 
     def leave(self) -> None:
         if self.size > 1 and dist.is_initialized():

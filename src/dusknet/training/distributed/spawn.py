@@ -14,6 +14,7 @@ from pathlib import Path
 
 from dusknet.errors import DusknetError
 from dusknet.training.distributed.process_group import ProcessGroup, RankLostError
+from dusknet.training.signals import STOP_SIGNALS
 
 Prepare = Callable[[ProcessGroup], Iterable[object]]
 """Makes a rank's run, which iterating carries out."""
@@ -56,7 +57,7 @@ def _heard(line: Connection) -> DusknetError | None:
 
 def _follow(prepare: Prepare, group: ProcessGroup, line: Connection) -> None:
     """Says None when it is ready, and any error. The leader does the talking, and decides when all stop."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     warnings.simplefilter("ignore")
     threading.Thread(target=_end_with_leader, daemon=True).start()

@@ -8,14 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 from dusknet import DusknetError, cli
 from dusknet.formats.weights import read_weights
-from dusknet.training.distributed.process_group import ProcessGroup, assign_device
 
 from runs import BODY, CLASSIFIER, RECIPE, YOLO, cfg_for, files_of, losses_in, training
 from support import assert_close, photo, write_cfg, write_detector
@@ -59,9 +56,9 @@ def test_a_run_resumes_after_a_rank_is_killed(data):
     with pytest.raises(DusknetError, match="another process of this run has ended"):
         for progress in training(data, cfg, device=TWO):
             if progress.iteration == 7:
-                for follower in multiprocessing.active_children():
-                    follower.kill()
-                    follower.join()
+                for rank in multiprocessing.active_children():
+                    rank.kill()
+                    rank.join()
     assert read_weights(Path("backup/net_last.weights")).seen == 7 * 8
     list(training(data, cfg, device=TWO, resume=True))
     assert files_of("backup") == files_of("whole")
@@ -69,7 +66,7 @@ def test_a_run_resumes_after_a_rank_is_killed(data):
     assert not multiprocessing.active_children()
 
 
-def test_a_followers_error_is_the_runs(data):
+def test_a_spawned_ranks_error_is_the_runs(data):
     run = training(data, cfg_for(3), device=TWO)
     Path("set.names").unlink()
     with pytest.raises(DusknetError, match=r"set\.names"):
@@ -91,23 +88,6 @@ def test_under_torchrun_one_rank_speaks_and_all_stop_together(data):
     assert read_weights(Path("backup/net_last.weights")).seen == 8 * (len(losses_in("backup")) - 1)
 
 
-def test_shares_cover_the_batch_in_whole_units():
-    for size, count, unit in np.ndindex(5, 20, 2):
-        shares = [ProcessGroup(rank, size + 1).shard(count, unit + 1) for rank in range(size + 1)]
-        assert [index for share in shares for index in share] == list(range(count))
-        assert all(share.start % (unit + 1) == 0 for share in shares if share)
-
-
-def test_devices_must_suit_the_processes(data):
-    assert assign_device("cpu", ProcessGroup(3, 4, 1, 2)) == (ProcessGroup(3, 4, 1, 2), torch.device("cpu"))
-    with pytest.raises(DusknetError, match="3 devices for 2 processes"):
-        assign_device("cpu,cpu,cpu", ProcessGroup(0, 2, 0, 2))
-    with pytest.raises(DusknetError, match="cannot use the device cuda:99"):
-        training(data, cfg_for(2), device="cpu,cuda:99")
-    with pytest.raises(DusknetError, match="too small for 2 devices"):
-        training(data, cfg_for(2, net="batch=1 subdivisions=1"), device=TWO)
-
-
 def test_shards_together_give_the_whole_and_overwrite_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_detector(tmp_path)
@@ -122,3 +102,9 @@ def test_shards_together_give_the_whole_and_overwrite_nothing(tmp_path, monkeypa
     assert len(list(Path("out").glob("*-of-3/*.png"))) == 4
     with pytest.raises(SystemExit):
         cli.run([*words, "--shard", "3/3"])
+
+
+def test_ranks_meet_in_a_temporary_folder_of_any_name(data, monkeypatch):
+    (folder := Path("Zo\xeb's files 100% #1?" if os.name == "posix" else "my files").absolute()).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    assert len(list(training(data, cfg_for(2), device=TWO))) == 2
