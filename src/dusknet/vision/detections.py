@@ -1,3 +1,5 @@
+"""The result of detection in one picture."""
+
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -15,6 +17,18 @@ if TYPE_CHECKING:
     from PIL import Image
 
 
+class Labels(list[str]):
+    """A list of class names which, compared with one name, gives a mask as an array does."""
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, str):
+            return np.array([label == other for label in self], bool)
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other) if isinstance(other, str) else super().__ne__(other)
+
+
 class Detections:
     """What was found in one picture: a row for each box and class, best first."""
 
@@ -26,7 +40,7 @@ class Detections:
         self.confidence = confidence
         self.class_id = class_id
         self.names = names
-        """Of all the model's classes."""
+        """The names of all the model's classes, by class id."""
         self.size, self._clip = size, clip
         extent = np.array([*size, *size], np.float32)
         pixels = corners(relative) * extent
@@ -37,7 +51,10 @@ class Detections:
         return len(self.class_id)
 
     def __getitem__(self, rows: Any) -> "Detections":
-        """Some of the rows, as in `found[found.confidence > 0.5]`."""
+        """Some of the rows, as in `found[found.confidence > 0.5]` or `found[found.labels == "person"]`."""
+        if rows is None or (np.ndim(rows) == 0 and np.asarray(rows).dtype.kind in "bU"):
+            example = 'found[found.labels == "person"] or found[np.isin(found.labels, ["car", "bus"])]'
+            raise DusknetError(f"{rows!r} does not choose rows; give a mask with a value for each, as in {example}")
         chosen = np.atleast_1d(np.arange(len(self))[rows])
         parts = (self.relative[chosen], self.confidence[chosen], self.class_id[chosen])
         return Detections(*parts, self.names, self.size, self._clip)
@@ -54,9 +71,9 @@ class Detections:
         return corner_and_size(self.xyxy)
 
     @property
-    def labels(self) -> list[str]:
+    def labels(self) -> Labels:
         """Each row's class name."""
-        return [self.names[index] for index in self.class_id.tolist()]
+        return Labels(self.names[index] for index in self.class_id.tolist())
 
     def draw(self, image: Picture, *, bgr: bool = False, font: PathLike | None = None) -> "Image.Image":
         """A copy of the picture with boxes and labels on it."""
@@ -94,6 +111,7 @@ class Detections:
 
 
 def tally(counts: Counter[str], most: int | None = None) -> str:
+    """Counts of classes in words, as "2 dog, 1 cat". Classes after the `most` common are summed up."""
     named = counts.most_common(most)
     others = counts.total() - sum(count for _, count in named)
     return (", ".join(f"{count} {name}" for name, count in named) or "nothing") + f" and {others} more" * bool(others)
