@@ -55,7 +55,16 @@ def user_path(path: PathLike) -> Path:
     """A path as a user gives it: ~ is the home folder, and nothing at all is an error, not the working folder."""
     if not os.fspath(path).strip():
         raise DusknetError("a path is empty; name a file or a folder")
-    # Path.expanduser would raise for ~$notes.jpg, as for any name that is no user's.
+    if re.match(r"\W*[a-z]{3,}:/", text := os.fspath(path), re.IGNORECASE) and not os.path.exists(text):  # noqa: PTH110
+        from dusknet.formats.addresses import public_name
+
+        remedy = "download the file first, or give a picture's address to stream or dusknet detect"
+        raise DusknetError(f"{public_name(text)}: this is an address, not a path; {remedy}")
+    return _expanded(path)
+
+
+def _expanded(path: PathLike) -> Path:
+    """The path with ~ as the home folder. Path.expanduser would raise for a name such as ~$notes.jpg."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -64,8 +73,8 @@ def locate(named: Line) -> Path:
     text = named.text.strip("\"'")
     if not text.strip():
         raise named.error("the path is empty; name a file or a folder, or remove the line")
-    portable = user_path(text.replace("\\ ", " ").replace("\\", "/"))
-    for spelling in (user_path(text), portable):
+    portable = _expanded(text.replace("\\ ", " ").replace("\\", "/"))
+    for spelling in (_expanded(text), portable):
         for candidate in (spelling, named.path.parent / spelling):
             if os.path.exists(candidate):  # noqa: PTH110 (Path.exists raises on overlong names)
                 return candidate

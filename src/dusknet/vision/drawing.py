@@ -8,7 +8,7 @@ from contextlib import suppress
 from PIL import Image, ImageDraw, ImageFont
 
 from dusknet.errors import naming
-from dusknet.formats.files import PathLike
+from dusknet.formats.files import PathLike, user_path
 from dusknet.graph.ops import Array
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
@@ -67,7 +67,7 @@ def _lettering(caption: str, size: int, font: str | None) -> Image.Image:
 @functools.lru_cache(maxsize=64)
 def _given_font(path: str, size: int) -> Font:
     with naming(path, "load a font from"):
-        return ImageFont.truetype(path, size)
+        return ImageFont.truetype(user_path(path), size)
 
 
 @functools.lru_cache(maxsize=256)

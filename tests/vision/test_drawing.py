@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+import dusknet
+from dusknet.vision import drawing
+
+from support import write_detector
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return dusknet.load(*write_detector(tmp_path_factory.mktemp("model")), names=["cat", "dog"])
+
+
+def test_drawing_marks_a_copy(model):
+    pixels = np.zeros((300, 400, 3), np.uint8)
+    found = dusknet.Detections(
+        np.float32([[0.5, 0.5, 0.5, 0.4]]), np.float32([0.9]), np.array([1]), model.names, (400, 300), True
+    )
+    drawn = np.asarray(found.draw(pixels))
+    assert not pixels.any()
+    assert tuple(drawn[150, 100]) == tuple(drawn[210, 200]) == drawing.colour_of(1)
+    assert not drawn[100:200, 110:290].any()
+    assert drawn[80:90, 100:130].any()
+
+
+def test_labels_in_other_scripts_are_not_empty_boxes():
+    if not drawing._installed_fonts(20):
+        pytest.skip("needs a system font such as DejaVu Sans")
+    assert len({drawing._lettering(word, 20, None).tobytes() for word in ("кот", "пёс", "γάτ")}) == 3
