@@ -123,3 +123,20 @@ def test_a_failure_to_score_does_not_cost_the_training(monkeypatch):
     with pytest.raises(MemoryError):
         cli.run("train obj.data --cfg net.cfg".split())
     assert Path("backup/net_last.weights").exists()
+
+
+def test_the_sheet_never_joins_the_dataset(capsys):
+    Path("obj.data").write_text("train=.\nnames=obj.names\n")
+    assert "check.jpg is not drawn" in report(capsys, 0)
+    assert not Path("check.jpg").exists()
+
+
+def test_a_classifiers_pictures_are_counted_without_a_cfg(capsys):
+    for path in ("set/n0/1.jpg", "set/n0/2.jpg", "set/n1/0.jpg", "set/other/0.jpg"):
+        write_picture(path, None)
+    write("ids", "n0\nn1\n")
+    write("obj.data", "train=set\nlabels=ids\nnames=obj.names\n")
+    assert cli.run(["check", "obj.data"]) == 1
+    text = capsys.readouterr().out
+    assert ["[red]cat", "2"] in [line.split() for line in text.splitlines()]
+    assert "is a class, such as n0" in text

@@ -1,5 +1,6 @@
 """Fitting a cfg to a dataset."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,11 @@ from dusknet.data.adapt import adapt, template
 
 from support import SHARED, architecture, needs_shared, write_cfg
 
+HEAD = re.compile(rb"^\[(yolo|Gaussian_yolo|region|detection)\]", re.MULTILINE)
 BROKEN = ("cspx-p7-mish", "cspx-p7-mish_hp")
-STOCK = [path for path in sorted(SHARED.glob("cfg/*.cfg")) if path.stem not in BROKEN]
+STOCK = [
+    path for path in sorted(SHARED.glob("cfg/*.cfg")) if path.stem not in BROKEN and HEAD.search(path.read_bytes())
+]
 QUICK = (
     "yolov4-tiny",
     "enet-coco",
@@ -42,9 +46,7 @@ def masks(fitted):
     [pytest.param(path, id=path.stem, marks=[] if path.stem in QUICK else pytest.mark.slow) for path in STOCK],
 )
 def test_stock_detectors_leave_each_anchor_to_one_head(cfg):
-    if not (stock := architecture(cfg)).heads:
-        pytest.skip("not a detector")
-    fitted = adapted(cfg)
+    stock, fitted = architecture(cfg), adapted(cfg)
     assert (fitted.classes, fitted.setting(None, "steps")) == (3, (4800, 5400))
     assert fitted.setting(None, "batch") > 1
     assert masks(fitted) == [(0, 1, 2) if mask == (1, 2, 3) else mask for mask in masks(stock)]
@@ -74,3 +76,8 @@ def test_a_classifier_takes_the_classes_and_the_size():
 def test_a_misspelt_template():
     with pytest.raises(DusknetError, match="did you mean compact"):
         template(Path("compakt"))
+
+
+def test_a_network_without_pictures_is_no_template():
+    with pytest.raises(DusknetError, match="takes no pictures"):
+        adapted(write_cfg(".", "[connected] output=4 [softmax]", width=0, net="inputs=4"))

@@ -20,6 +20,8 @@ def test_anchors_find_the_clusters(tmp_path):
     assert find_anchors(samples, 3, (200, 200), letterbox=True).text() == "10,10, 60,15, 90,75"
     with pytest.raises(DusknetError, match="there are 300"):
         find_anchors(samples, 301, (200, 200))
+    with pytest.raises(DusknetError, match="size 0x0"):
+        find_anchors(samples, 3, (0, 0))
 
 
 @pytest.mark.parametrize(("extra", "owned"), [("", [False, False, True]), ("iou_thresh=0.1", [False, True, True])])

@@ -63,7 +63,10 @@ def run(arguments: Namespace) -> int:
                 say(f"  {example}")
     if not survey.errors:
         say("No errors.")
-    _draw_sheet(survey, keys[0], arguments.sheet, arguments.exif)
+    if any(arguments.sheet.resolve().is_relative_to(data.source(key).resolve()) for key in keys):
+        say(f"{arguments.sheet} is not drawn, since it would become a picture of the dataset; give another --sheet.")
+    else:
+        _draw_sheet(survey, keys[0], arguments.sheet, arguments.exif)
     return 1 if survey.errors else 0
 
 

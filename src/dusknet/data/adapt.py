@@ -30,6 +30,8 @@ def template(name: Path) -> Path:
 
 def adapt(architecture: Architecture, data: DataFile, size: Size | None = None, iterations: int | None = None) -> str:
     """The cfg's own text, comments included, with classes, filters, anchors and the schedule set."""
+    if not architecture.net.width:
+        raise DusknetError(f"{architecture.path}: this network takes no pictures; give a detector or a classifier")
     editor, net = CfgEditor(architecture.path), architecture.net_section
     classes, size = len(data.names(None)), architecture.size(size)
     architecture.build(size)

@@ -49,6 +49,8 @@ def is_owned(sizes: Array, architecture: Architecture) -> Array:
 
 def find_anchors(samples: Sequence[Boxed], count: int, size: Size, letterbox: bool = False, seed: int = 0) -> Anchors:
     """The best of several runs of k-means."""
+    if min(size) < 1:
+        raise DusknetError(f"size {size[0]}x{size[1]}: width and height must be 1 or more")
     boxes = box_sizes(samples, size, letterbox)
     boxes, random = boxes[boxes.min(1) > 0], np.random.default_rng(seed)
     if len(boxes) < count:

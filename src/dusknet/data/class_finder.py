@@ -33,4 +33,5 @@ class ClassFinder:
         for label in (*named, *reversed(path.parent.parts)):
             if label in self._ids:
                 return label
-        raise DusknetError(f"{path}: neither its name nor a folder above it is a class; put it in its class's folder")
+        problem = f"neither its name nor a folder above it is a class, such as {next(iter(self._ids))}"
+        raise DusknetError(f"{path}: {problem}; put it in its class's folder")

@@ -116,7 +116,7 @@ class DataFile:
 
     def pictures(self, key: str, findings: Findings | None = None) -> list[Path]:
         """The pictures of the list or folder that `key` names. Faults go to `findings`, or else raise."""
-        source = self._source(key)
+        source = self.source(key)
         with self._gathering(findings) as found:
             listed = pictures_under(source) if source.is_dir() else read_list(source)
             if not listed:
@@ -124,7 +124,7 @@ class DataFile:
             roots = [Path(), self.path.parent, source.parent]
             return list(existing_pictures(listed, source, roots, self._origins, found))
 
-    def _source(self, key: str) -> Path:
+    def source(self, key: str) -> Path:
         """The list or folder that `key` names."""
         if key not in self.options:
             raise DusknetError(f"{self.path}: add a line {key} = LIST, which names a list or a folder of pictures")
@@ -138,7 +138,7 @@ class DataFile:
         with self._gathering(findings) as found:
             pictures = self.pictures(key, found)
             samples = [Boxed(path, _labels_of(path, classes, found)) for path in pictures]
-            if (source := self._source(key)).is_dir():
+            if (source := self.source(key)).is_dir():
                 for file in unused_label_files(source, pictures):
                     found.warnings["label files whose picture is missing or of an unknown format"].append(str(file))
             if not found.errors and not any(len(sample.labels) for sample in samples):
