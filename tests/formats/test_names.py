@@ -66,6 +66,10 @@ def test_a_file_without_names_is_refused(name, text, message):
         read_names(write(name, text), None)
 
 
+def test_an_empty_yaml_name_keeps_its_place():
+    assert read_names(write("data.yaml", "names:\n  0:\n  1: dog\n"), None) == ["0", "dog"]
+
+
 def test_yaml_tags_make_no_objects():
     assert read_names(write("data.yaml", "names: !!python/object/apply:list [cat]"), 1) == ["cat"]
 

@@ -80,4 +80,4 @@ def _yaml_names(path: Path, encoding: str) -> list[str]:
         names = [names.get(str(class_id)) for class_id in range(len(names))]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise DusknetError(f"{path}: names must be a list, as in names: [cat, dog], or map 0, 1, 2... to a name each")
-    return [name.strip() for name in names]
+    return [name.strip() or str(class_id) for class_id, name in enumerate(names)]
