@@ -29,3 +29,8 @@ def test_a_box_is_owned_by_its_best_anchor_or_a_near_one(extra, owned):
     cfg = write_cfg(".", f"[conv] filters=6 [yolo] classes=1 num=2 mask=1 anchors=4,4,20,20 {extra}")
     # 8x8 has an IoU of 0.25 with the first anchor, and 0.16 with the second.
     assert is_owned(np.array([[3.0, 3], [8, 8], [30, 30]]), architecture(cfg)).tolist() == owned
+
+
+def test_a_region_head_owns_every_box():
+    cfg = write_cfg(".", "[conv] filters=6 [region] classes=1 anchors=1,1")
+    assert is_owned(np.array([[3.0, 3], [300, 9]]), architecture(cfg)).all()

@@ -97,3 +97,9 @@ def test_other_files_are_not_taken_for_a_data_file(name):
     write("data.yaml", "names: [cat]\n")
     with pytest.raises(DusknetError, match=r"not a \.data file"):
         DataFile(Path(name))
+
+
+def test_a_label_file_that_is_not_text_is_named():
+    write_picture("set/a.jpg", "\0")
+    with pytest.raises(DusknetError, match=r"a\.txt: this is not UTF-8"):
+        data_file(train="set").boxed("train", 1)

@@ -44,6 +44,13 @@ def test_a_worked_case():
     assert scores.confused == {(0, 0): 1, (3, 0): 1, (1, 0): 1, (0, 3): 2}
 
 
+def test_the_scores_of_several_ranks_add_up():
+    scores = worked_case()
+    scores.extend(worked_case())
+    assert [scores.report()[key] for key in ("pictures", "tp", "fp", "fn")] == [4, 2, 4, 6]
+    assert scores.confused[0, 3] == 4
+
+
 @needs_shared
 @pytest.mark.parametrize("name", ["yolov4-tiny", "yolo-fastest-1.1", "yolo-fastest-1.1-xl"])
 def test_map_is_the_c_programs(name):

@@ -12,7 +12,7 @@ from dusknet.errors import DusknetError
 if TYPE_CHECKING:
     from dusknet.data.survey import Survey
 
-_EXAMPLES, _SHOWN = 3, 16
+_EXAMPLES_PER_FINDING, _SHEET_PICTURES = 3, 16
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> int:
     for level, kinds in (("warning", survey.warnings), ("error", survey.errors)):
         for kind, examples in kinds.items():
             say(f"{level}: {kind}: {len(examples)}")
-            for example in list(dict.fromkeys(examples))[:_EXAMPLES]:
+            for example in list(dict.fromkeys(examples))[:_EXAMPLES_PER_FINDING]:
                 say(f"  {example}")
     if not survey.errors:
         say("No errors.")
@@ -71,6 +71,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _draw_sheet(survey: "Survey", key: str, path: Path, exif: bool) -> None:
+    """Draws a contact sheet of pictures spread evenly over a list, with their labels."""
     import numpy as np
 
     from dusknet.data.datasets import Boxed
@@ -84,7 +85,7 @@ def _draw_sheet(survey: "Survey", key: str, path: Path, exif: bool) -> None:
             read_picture(s.path, exif=exif),
             s.labels if isinstance(s, Boxed) else np.array([[s.class_id, 0.5, 0.5, 1, 1]]),
         )
-        for s in samples[:: max(1, len(samples) // _SHOWN)][:_SHOWN]
+        for s in samples[:: max(1, len(samples) // _SHEET_PICTURES)][:_SHEET_PICTURES]
     ]
     if cells:
         with writing(path) as draft:

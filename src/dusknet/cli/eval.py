@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
     arguments.names = data.model_names
     model = options.load_model(arguments)
     model.free_parameters()
-    report = (_detector if model.architecture.heads else _classifier)(model, data, arguments)
+    report = (_report_detector if model.architecture.heads else _report_classifier)(model, data, arguments)
     if arguments.plots:
         say(f"Plots: {arguments.plots}")
     if arguments.json:
@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> None:
         say(f"Results: {arguments.json}")
 
 
-def _detector(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
+def _report_detector(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
     from dusknet.evaluation.detector import score_detector
 
     classes = len(model.names)
@@ -98,7 +98,7 @@ def _detector(model: "Model", data: "DataFile", arguments: Namespace) -> dict[st
     return report
 
 
-def _classifier(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
+def _report_classifier(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
     from dusknet.evaluation.classifier import score_classifier
 
     if arguments.coco or arguments.annotations:

@@ -32,23 +32,35 @@ def adapt(architecture: Architecture, data: DataFile, size: Size | None = None, 
     """The cfg's own text, comments included, with classes, filters, anchors and the schedule set."""
     if not architecture.net.width:
         raise DusknetError(f"{architecture.path}: this network takes no pictures; give a detector or a classifier")
-    editor, net = CfgEditor(architecture.path), architecture.net_section
+    editor = CfgEditor(architecture.path)
     classes, size = len(data.names(None)), architecture.size(size)
     architecture.build(size)
-    for feeder, width in architecture.class_layers(classes).items():
-        key = "output" if hasattr(architecture.layers[feeder], "output") else "filters"
-        editor.set(architecture.sections[feeder], key, width)
+    _set_classes(editor, architecture, classes)
+    samples = data.boxed("train", classes) if architecture.heads else []
+    _set_anchors(editor, architecture, samples, size)
+
+    # Darknet's rule of thumb: 2000 iterations a class, and no fewer than 6000 or than there are pictures.
+    iterations = iterations or max(6000, 2000 * min(classes, 250), len(samples or data.pictures("train")))
+    _set_schedule(editor, architecture, size, iterations)
+    return editor.text()
+
+
+def _set_classes(editor: CfgEditor, architecture: Architecture, classes: int) -> None:
+    """Sets the heads' classes, and the width of each layer that depends on them."""
+    for index, width in architecture.class_layers(classes).items():
+        key = "output" if hasattr(architecture.layers[index], "output") else "filters"
+        editor.set(architecture.sections[index], key, width)
     for index in architecture.heads:
         editor.set(architecture.sections[index], "classes", classes)
     # These keys describe the template's dataset. A tree of classes may still hold if their number does.
     stale = ["counters_per_class"] + ["tree", "map"] * (classes != architecture.classes)
     for section, key in itertools.product(architecture.sections, stale):
         editor.remove(section, key)
-    samples = data.boxed("train", classes) if architecture.heads else []
-    _set_anchors(editor, architecture, samples, size)
 
-    # Darknet's rule of thumb: 2000 iterations a class, no fewer than 6000 or than the pictures.
-    iterations = iterations or max(6000, 2000 * min(classes, 250), len(samples or data.pictures("train")))
+
+def _set_schedule(editor: CfgEditor, architecture: Architecture, size: Size, iterations: int) -> None:
+    """Sets [net]'s input size, and its learning-rate schedule for that many iterations."""
+    net = architecture.net_section
     schedule = {
         "width": size[0],
         "height": size[1],
@@ -64,7 +76,6 @@ def adapt(architecture: Architecture, data: DataFile, size: Size | None = None, 
         schedule[key] = round(architecture.setting(None, key) * size[0] / architecture.net.width)
     for key, value in schedule.items():
         editor.set(net, key, value)
-    return editor.text()
 
 
 def _set_anchors(editor: CfgEditor, architecture: Architecture, samples: Sequence[Boxed], size: Size) -> None:
@@ -76,13 +87,13 @@ def _set_anchors(editor: CfgEditor, architecture: Architecture, samples: Sequenc
     outputs, masked = architecture.build(size).outputs, {}
     for index, head in architecture.heads.items():
         if isinstance(head, Region):
-            editor.set(
-                architecture.sections[index], "anchors", fit(head.num).text(architecture.anchor_unit(index, size))
-            )
+            cell = architecture.anchor_unit(index, size)
+            editor.set(architecture.sections[index], "anchors", fit(head.num).text(cell))
         elif isinstance(head, AnchoredHead):
             masked[index] = head
     count, first = sum(head.per_cell for head in masked.values()), 0
     for index in sorted(masked, key=lambda i: (-math.prod(outputs[i].shape[2:]), masked[i].own_anchors)):
-        mask = range(first, first := first + masked[index].per_cell)
+        mask = range(first, first + masked[index].per_cell)
+        first = mask.stop
         for key, value in {"mask": ",".join(map(str, mask)), "anchors": fit(count).text(), "num": count}.items():
             editor.set(architecture.sections[index], key, value)

@@ -1,4 +1,4 @@
-"""Anchors by k-means on box sizes, with IoU for likeness (Redmon and Farhadi, "YOLO9000")."""
+"""Anchors by k-means on box sizes, with 1 - IoU as the distance (Redmon and Farhadi, "YOLO9000")."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class Anchors(NamedTuple):
     """The mean IoU of a box with its best anchor."""
 
     def text(self, cell: tuple[float, float] | None = None) -> str:
-        """In whole pixels, or in cells of the given size."""
+        """The value of a cfg's `anchors`: in whole pixels, or in grid cells of the size `cell`."""
         sizes = self.sizes.round().clip(1) if cell is None else (self.sizes / cell).round(3)
         return ", ".join(f"{width:g},{height:g}" for width, height in sizes)
 
@@ -48,7 +48,7 @@ def is_owned(sizes: Array, architecture: Architecture) -> Array:
 
 
 def find_anchors(samples: Sequence[Boxed], count: int, size: Size, letterbox: bool = False, seed: int = 0) -> Anchors:
-    """The best of several runs of k-means."""
+    """`count` anchors for the samples' boxes: the best of several runs of k-means."""
     if min(size) < 1:
         raise DusknetError(f"size {size[0]}x{size[1]}: width and height must be 1 or more")
     boxes = box_sizes(samples, size, letterbox)
@@ -58,17 +58,18 @@ def find_anchors(samples: Sequence[Boxed], count: int, size: Size, letterbox: bo
             f"{count} anchors need at least as many boxes, and there are {len(boxes)}; label more pictures"
         )
     boxes = random.permutation(boxes)[:_MOST_BOXES]
-    return max((_cluster(boxes, count, random) for _ in range(_RESTARTS)), key=lambda anchors: anchors.fit)
+    return max((_k_means(boxes, count, random) for _ in range(_RESTARTS)), key=lambda anchors: anchors.fit)
 
 
 def _shape_iou(boxes: Array, anchors: Array) -> Array:
+    """The IoU of each box size with each anchor, as if their centres coincided."""
     shared = np.minimum.outer(boxes[:, 0], anchors[:, 0]) * np.minimum.outer(boxes[:, 1], anchors[:, 1])
     return np.asarray(shared / (boxes.prod(1)[:, None] + anchors.prod(1) - shared))
 
 
-def _cluster(boxes: Array, count: int, random: np.random.Generator) -> Anchors:
+def _k_means(boxes: Array, count: int, random: np.random.Generator) -> Anchors:
     anchors = random.choice(boxes, 1)
-    while len(anchors) < count:  # k-means++: each start is likelier far from the others
+    while len(anchors) < count:  # k-means++: a box far from the anchors so far is likelier to be the next
         distance = (1 - _shape_iou(boxes, anchors).max(1)) ** 2 + 1e-12
         anchors = np.vstack([anchors, random.choice(boxes, p=distance / distance.sum())])
     for _ in range(_ROUNDS):

@@ -6,13 +6,15 @@ from dusknet.errors import DusknetError, warn
 
 
 class Findings:
+    """Errors and warnings, kept so that one report can show them all."""
+
     def __init__(self, check_command: str) -> None:
         self._check_command = check_command
         """The command line that shows all of these findings."""
         self.errors: dict[str, list[str]] = defaultdict(list)
-        """Whole messages, under the kind of fault."""
+        """The error messages for each kind of fault."""
         self.warnings: dict[str, list[str]] = defaultdict(list)
-        """Examples, under what is doubtful about them."""
+        """The pictures, files or classes that each kind of warning is about."""
 
     def settle(self) -> None:
         """Raises the first error, or else gives a warning for each kind."""

@@ -19,15 +19,20 @@ from dusknet.utils.prefetch import prefetching_map
 from dusknet.vision.boxes import corners
 from dusknet.vision.pictures import decode_and_tell_if_turned
 
-_PAST_THE_EDGE = 0.02
+_EDGE_TOLERANCE = 0.02
+"""The share of a picture by which a box may reach past its edge without a warning."""
 
 
-class _Seen(NamedTuple):
+class _Inspection(NamedTuple):
+    """What decoding a picture tells: the hash of its file, and whether it has an EXIF turn."""
+
     digest: bytes
     turned: bool
 
 
 class Survey(Findings):
+    """A dataset's names and samples, with the findings of every check on them."""
+
     def __init__(
         self,
         data: DataFile,
@@ -36,7 +41,7 @@ class Survey(Findings):
         threads: int,
         track: Callable[[Iterable[Any], int], Iterable[Any]] = lambda items, _: items,
     ) -> None:
-        """`keys` are those of the lists. Without a cfg, a `labels` key marks a classifier's data, as in Darknet."""
+        """Checks the lists under the .data file's `keys`. Without a cfg, a `labels` key marks a classifier's data."""
         super().__init__(data.command("check", *(["--cfg", architecture.path] if architecture else [])))
         self.names = self._names(data, architecture) if architecture else data.names(None)
         self.unreadable: set[Path] = set()
@@ -49,7 +54,7 @@ class Survey(Findings):
             else:
                 self.classed[key] = data.classed(key, self.names, self)
         listed = [(key, sample.path) for key, samples in (self.boxed | self.classed).items() for sample in samples]
-        inspected = prefetching_map(_look_at, (path for _, path in listed), threads)
+        inspected = prefetching_map(_inspect, (path for _, path in listed), threads)
         self._check_pictures(listed, track(inspected, len(listed)))
         if architecture and "train" in self.boxed:
             self._check_heads([s for s in self.boxed["train"] if s.path not in self.unreadable], architecture, data)
@@ -57,7 +62,7 @@ class Survey(Findings):
             self.warnings[f"classes that never occur in {keys[0]}"].append(self.names[class_id])
 
     def counts(self, key: str) -> Array:
-        """Of each class's boxes, or its pictures."""
+        """Each class's number of boxes in a list; for a classifier, its number of pictures."""
         boxes = (class_id for sample in self.boxed.get(key, ()) for class_id in sample.labels[:, 0])
         class_ids = np.array([*boxes, *(sample.class_id for sample in self.classed.get(key, ()))], int)
         return np.bincount(class_ids, minlength=len(self.names))
@@ -80,7 +85,7 @@ class Survey(Findings):
             counts = {
                 "boxes without area": empty.sum(),
                 "boxes under one pixel of the network": ((sides < pixel).any(1) & ~empty).sum(),
-                "boxes that reach past the picture": (abs(edges - 0.5) > 0.5 + _PAST_THE_EDGE).any(1).sum(),
+                "boxes that reach past the picture": (abs(edges - 0.5) > 0.5 + _EDGE_TOLERANCE).any(1).sum(),
                 "boxes that are given twice": len(labels) - len({row.tobytes() for row in labels}),
             }
             for kind, count in counts.items():
@@ -104,25 +109,28 @@ class Survey(Findings):
                     kind = f"pictures that lose boxes to max={most} (to keep them all, remove {line.place})"
                     self.warnings[kind].append(f"{path} has {len(labels)}")
 
-    def _check_pictures(self, listed: Sequence[tuple[str, Path]], results: Iterable[_Seen | DusknetError]) -> None:
+    def _check_pictures(
+        self, listed: Sequence[tuple[str, Path]], results: Iterable[_Inspection | DusknetError]
+    ) -> None:
+        """Finds unreadable, turned and duplicate pictures. `listed` has each picture with its list's key."""
         firsts: dict[bytes, tuple[str, Path]] = {}
-        for (key, path), seen in zip(listed, results, strict=True):
-            if isinstance(seen, DusknetError):
-                self.errors["unreadable pictures"].append(str(seen))
+        for (key, path), result in zip(listed, results, strict=True):
+            if isinstance(result, DusknetError):
+                self.errors["unreadable pictures"].append(str(result))
                 self.unreadable.add(path)
                 continue
-            if seen.turned:
+            if result.turned:
                 self.warnings["pictures with an EXIF turn, which some labelling tools ignore"].append(str(path))
-            if seen.digest in firsts:
-                first_key, first = firsts[seen.digest]
+            if result.digest in firsts:
+                first_key, first = firsts[result.digest]
                 kind = f"pictures repeated in {key}" if key == first_key else f"pictures in both {first_key} and {key}"
                 self.warnings[kind].append(str(path) if path == first else f"{path} = {first}")
-            firsts.setdefault(seen.digest, (key, path))
+            firsts.setdefault(result.digest, (key, path))
 
 
-def _look_at(path: Path) -> _Seen | DusknetError:
+def _inspect(path: Path) -> _Inspection | DusknetError:
     try:
         with naming(path), path.open("rb") as file:
-            return _Seen(hashlib.file_digest(file, "blake2b").digest(), decode_and_tell_if_turned(path))
+            return _Inspection(hashlib.file_digest(file, "blake2b").digest(), decode_and_tell_if_turned(path))
     except DusknetError as error:
         return error

@@ -1,4 +1,4 @@
-"""Top-k accuracy."""
+"""A classifier's top-1 and top-k accuracy."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,28 +11,31 @@ from dusknet.inference.model import Model
 
 
 class ClassifierScores:
+    """Running counts of a classifier's right and wrong answers."""
+
     def __init__(self, names: Sequence[str], top: int) -> None:
         self.names, self.top = names, min(top, len(names))
         self.confused: Counter[tuple[int, int]] = Counter()
-        """Counts by true and likeliest class."""
-        self._pictures = self._first = self._within_top = 0
+        """The confusion matrix: the number of pictures for each pair of true and predicted class."""
+        self._pictures = self._top_1_hits = self._top_k_hits = 0
 
     def add(self, probabilities: Array, true_class: int) -> None:
         ranking = (-probabilities).argsort(kind="stable")[: self.top].tolist()
         self.confused[true_class, ranking[0]] += 1
         self._pictures += 1
-        self._first += true_class == ranking[0]
-        self._within_top += true_class in ranking
+        self._top_1_hits += true_class == ranking[0]
+        self._top_k_hits += true_class in ranking
 
     @property
     def top_1(self) -> float:
-        return self._first / self._pictures
+        return self._top_1_hits / self._pictures
 
     @property
     def top_k(self) -> float:
-        return self._within_top / self._pictures
+        return self._top_k_hits / self._pictures
 
     def report(self) -> dict[str, Any]:
+        """Every figure, as JSON values."""
         truths, pictures = Counter[int](), self.confused.total()
         for (true_class, _), count in self.confused.items():
             truths[true_class] += count

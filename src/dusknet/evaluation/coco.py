@@ -33,6 +33,7 @@ Annotations = dict[str, list[dict[str, Any]]]
 
 
 def from_labels(samples: Sequence[Boxed], classes: int, exif: bool = True) -> Annotations:
+    """YOLO labels as COCO annotations, in pixels."""
     objects = [
         {"image_id": number, "category_id": int(class_id), "bbox": box}
         for number, (path, labels) in enumerate(samples)
@@ -48,7 +49,10 @@ def from_labels(samples: Sequence[Boxed], classes: int, exif: bool = True) -> An
 
 
 def from_json(path: Path, pictures: Sequence[Path], names: Sequence[str]) -> Annotations:
-    """Pictures are matched by the ends of their paths; classes by name, or else in the order of their ids."""
+    """A COCO JSON's annotations for these pictures and class names.
+
+    Pictures are matched by the ends of their paths; classes by name, or else in the order of their ids.
+    """
     try:
         with naming(path):
             stored = json.loads(path.read_bytes())
@@ -58,7 +62,7 @@ def from_json(path: Path, pictures: Sequence[Path], names: Sequence[str]) -> Ann
         }
         categories = sorted(({**each, "id": _id(each["id"])} for each in stored["categories"]), key=itemgetter("id"))
         by_name = {category["name"]: category for category in categories}
-        objects = list(map(_object, stored["annotations"]))
+        objects = list(map(_annotation, stored["annotations"]))
     except json.JSONDecodeError as error:
         raise DusknetError(f"{path}:{error.lineno}: this is not JSON: {error.msg}") from error
     except KeyError as error:
@@ -82,7 +86,7 @@ def from_json(path: Path, pictures: Sequence[Path], names: Sequence[str]) -> Ann
     return {"images": list(map(image_for, pictures)), "categories": categories, "annotations": objects}
 
 
-def _object(stored: dict[str, Any]) -> dict[str, Any]:
+def _annotation(stored: dict[str, Any]) -> dict[str, Any]:
     """An annotation's fields that scoring reads, with their types checked. Some tools write numbers as text."""
     left, top, width, height = map(float, stored["bbox"])
     return {
@@ -100,7 +104,7 @@ def _id(stored: Any) -> int | str:
 
 
 def to_labels(truth: Annotations, pictures: Sequence[Path], exif: bool = True) -> list[Boxed]:
-    """For Darknet's protocol, which has no notion of crowds and so leaves them out."""
+    """COCO annotations as YOLO labels. Crowds are left out, since Darknet's mAP has no notion of them."""
     class_ids, rows = {category["id"]: i for i, category in enumerate(truth["categories"])}, defaultdict(list)
     for entry in truth["annotations"]:
         if entry["category_id"] in class_ids and not entry.get("iscrowd"):
@@ -117,7 +121,7 @@ def to_labels(truth: Annotations, pictures: Sequence[Path], exif: bool = True) -
 def score_coco(
     model: Model, pictures: Sequence[Path], truth: Annotations, track: Track | None = None
 ) -> dict[str, float | None]:
-    """A metric that no truth falls under is None."""
+    """COCO's twelve metrics. One that has no truths, such as `ap_small` without small boxes, is None."""
     frames, found = model.stream(pictures, RESULTS_LOWEST_SCORE, RESULTS_NMS), []
     for frame, image in zip(track(frames, len(pictures)) if track else frames, truth["images"], strict=True):
         rows = frame.detections
@@ -134,7 +138,7 @@ def score_coco(
 
 
 def _indexed(truth: Annotations, objects: list[dict[str, Any]]) -> Any:
-    """Ids start from 1, since pycocotools takes 0 for "unmatched"."""
+    """A pycocotools index of `objects`. Their ids start from 1, since it takes 0 for "unmatched"."""
     whole = [{"iscrowd": 0, "area": o["bbox"][2] * o["bbox"][3], **o, "id": n} for n, o in enumerate(objects, 1)]
     index = COCO()
     index.dataset = {**truth, "annotations": whole}

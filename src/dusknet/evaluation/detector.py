@@ -15,20 +15,22 @@ from dusknet.vision.boxes import overlap
 from dusknet.vision.detections import Detections
 
 LOWEST_SCORE, NMS = 0.005, 0.45
+"""The confidence and NMS thresholds of `detector map`."""
 RESULTS_LOWEST_SCORE, RESULTS_NMS = 0.001, 0.6
-"""For results that others score, as in `detector valid`."""
+"""The confidence and NMS thresholds for results that COCO's or VOC's tools score, as in `detector valid`."""
 
 Track = Callable[[Iterable[Any], int], Iterable[Any]]
 """Wraps a known number of items, to show progress."""
 
 
 class Curve(NamedTuple):
-    """One class's detections, best first."""
+    """A precision-recall curve: one class's detections, by falling confidence."""
 
     scores: Array
     hits: Array
+    """Whether each detection is a true positive for AP."""
     counted: Array
-    """The hits as TP and FP count them."""
+    """Whether each is one for the TP and FP counts, for which the C program matches in another order."""
     ious: Array
     truths: int
 
@@ -41,15 +43,16 @@ class Curve(NamedTuple):
         return np.asarray(np.cumsum(self.hits) / np.arange(1, len(self.hits) + 1))
 
     def average_precision(self, points: int = 0) -> float:
-        """The area under the best precision at each recall or beyond, or its mean at that many recalls."""
+        """AP: the area under the interpolated precision, or its mean at `points` evenly spaced recalls."""
         envelope = np.maximum.accumulate(self.precision[::-1])[::-1]
         if not points:
             return float(envelope[self.hits].sum() / max(self.truths, 1))
         return float(np.append(envelope, 0)[np.searchsorted(self.recall, np.arange(points) / (points - 1))].mean())
 
     def counts(self, threshold: float) -> dict[str, Any]:
-        listed = self.scores > threshold
-        tp, fp = int((listed & self.counted).sum()), int((listed & ~self.counted).sum())
+        """TP, FP, FN and the figures made from them, for the detections above a confidence."""
+        confident = self.scores > threshold
+        tp, fp = int((confident & self.counted).sum()), int((confident & ~self.counted).sum())
         return {
             "tp": tp,
             "fp": fp,
@@ -57,23 +60,26 @@ class Curve(NamedTuple):
             "precision": tp / max(tp + fp, 1),
             "recall": tp / max(self.truths, 1),
             "f1": 2 * tp / max(tp + fp + self.truths, 1),
-            "average_iou": float(self.ious[listed & self.counted].sum() / max(tp + fp, 1)),  # a false one counts 0
+            "average_iou": float(self.ious[confident & self.counted].sum() / max(tp + fp, 1)),  # an FP has IoU 0
         }
 
 
 class DetectorScores:
-    """A detection hits the truth of its class that it overlaps most, unless a better one already has."""
+    """Matches detections to truths, picture by picture.
+
+    A detection hits the truth of its class that it overlaps most, unless a more confident detection already has.
+    """
 
     def __init__(self, names: Sequence[str], iou: float = 0.5, threshold: float = 0.25) -> None:
         self.names, self.iou, self.threshold = names, iou, threshold
         self.pictures = 0
         self.confused: Counter[tuple[int, int]] = Counter()
-        """Counts by true and detected class at the threshold. The last index stands for nothing."""
+        """The confusion matrix at the threshold, by true and detected class. Index len(names) is the background."""
         self._truths = np.zeros(len(names), int)
         self._rows: list[Array] = [np.zeros((0, 5), np.float32)]
 
     def add(self, found: Detections, labels: Labels, order: Array | None = None) -> None:
-        """`order` is that in which detections claim truths for TP and FP; by default, best first."""
+        """Scores one picture. For TP and FP, detections claim truths in `order`: by default, by confidence."""
         true_class = labels[:, 0].astype(int)
         ious = overlap(found.relative, labels[:, 1:])
         own_class = ious * (found.class_id[:, None] == true_class)
@@ -83,20 +89,21 @@ class DetectorScores:
         np.add.at(self._truths, true_class, 1)
         self.pictures += 1
 
-        listed, nothing = found.confidence > self.threshold, len(self.names)
-        hits, _, truth = self._match(ious[listed])
-        pairs = zip(np.where(hits, np.append(true_class, 0)[truth], nothing), found.class_id[listed], strict=True)
-        for true, detected in (*pairs, *((missed, nothing) for missed in np.delete(true_class, truth[hits]))):
+        confident, background = found.confidence > self.threshold, len(self.names)
+        hits, _, truth = self._match(ious[confident])
+        pairs = zip(np.where(hits, np.append(true_class, 0)[truth], background), found.class_id[confident], strict=True)
+        for true, detected in (*pairs, *((missed, background) for missed in np.delete(true_class, truth[hits]))):
             self.confused[int(true), int(detected)] += 1
 
     def extend(self, other: "DetectorScores") -> None:
-        """As if its pictures were added here."""
+        """Adds the pictures that `other` has scored."""
         self.pictures += other.pictures
         self.confused += other.confused
         self._truths += other._truths
         self._rows += other._rows
 
     def _match(self, ious: Array) -> tuple[Array, Array, Array]:
+        """For each row of detection-by-truth IoUs: whether it is a hit, its best IoU, and that truth's index."""
         ious = np.pad(ious, ((0, 0), (0, 1)))  # so that a picture without truths has a column
         truth, best = ious.argmax(1), ious.max(1)
         claims = np.flatnonzero(best > self.iou)
@@ -105,7 +112,7 @@ class DetectorScores:
         return hits, best, truth
 
     def curves(self) -> tuple[list[Curve], Curve]:
-        """Each class's, and that of all together."""
+        """The curve of each class, and the curve of all classes together."""
         rows = np.concatenate(self._rows)
         rows = rows[np.argsort(-rows[:, 1], kind="stable")]
         by_class = rows[np.argsort(rows[:, 0], kind="stable")]
@@ -155,7 +162,10 @@ def score_detector(
     *,
     c_counts: bool = False,
 ) -> DetectorScores:
-    """`c_counts` counts TP and FP as the C program does, where a worse detection can take a better one's truth."""
+    """Runs a detector on the samples and scores it.
+
+    `c_counts` counts TP and FP as the C program does, where a worse detection can take a better one's truth.
+    """
     scores = DetectorScores(model.names, iou, threshold)
     frames = model.stream([sample.path for sample in samples], min(LOWEST_SCORE, threshold), 0 if c_counts else NMS)
     for frame, sample in zip(track(frames, len(samples)) if track else frames, samples, strict=True):

@@ -18,7 +18,7 @@ from dusknet.evaluation.detector import DetectorScores
 from dusknet.formats.files import replacing
 from dusknet.formats.outputs import writing
 
-_MOST_NAMED, _MOST_CONFUSED = 12, 40
+_LEGEND_CLASSES, _MATRIX_CLASSES = 12, 40
 
 
 @contextmanager
@@ -38,12 +38,13 @@ def plot(
 
 
 def plot_curves(scores: DetectorScores, path: Path) -> None:
+    """Draws each class's precision-recall curve. The commonest classes are in colour and in the legend."""
     curves, _ = scores.curves()
     ranked = sorted(zip(scores.names, curves, strict=True), key=lambda pair: -pair[1].truths)
     with plot(path, (8, 6), writing) as axes:
-        for _, curve in ranked[_MOST_NAMED:]:
+        for _, curve in ranked[_LEGEND_CLASSES:]:
             axes.plot(curve.recall, curve.precision, color="0.85", linewidth=0.6)
-        for index, (name, curve) in enumerate(ranked[:_MOST_NAMED]):
+        for index, (name, curve) in enumerate(ranked[:_LEGEND_CLASSES]):
             label = f" {name}: {curve.average_precision():.3f}"  # a label that starts with _ would be left out
             axes.plot(curve.recall, curve.precision, label=label, linestyle="-" if index < 10 else "--")
         axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="recall", ylabel="precision", title=f"At IoU {scores.iou:g}")
@@ -51,11 +52,11 @@ def plot_curves(scores: DetectorScores, path: Path) -> None:
 
 
 def plot_confusion(confused: Mapping[tuple[int, int], int], names: Sequence[str], path: Path) -> None:
-    """Shows the commonest classes. An index past the names stands for nothing."""
+    """Draws the confusion matrix of the commonest classes. Index len(names) is the background."""
     weight = np.zeros(len(names) + 1)
     for pair, count in confused.items():
         weight[list(pair)] += count
-    shown = sorted(index for index in np.argsort(-weight)[:_MOST_CONFUSED] if weight[index]) or [len(names)]
+    shown = sorted(index for index in np.argsort(-weight)[:_MATRIX_CLASSES] if weight[index]) or [len(names)]
     matrix = np.array([[confused.get((true, found), 0) for found in shown] for true in shown])
     shares, labels = matrix / matrix.sum(1, keepdims=True).clip(1), [[*names, "(nothing)"][index] for index in shown]
     side = max(5, 2 + 0.3 * len(shown))

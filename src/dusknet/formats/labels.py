@@ -14,23 +14,25 @@ Labels = NDArray[np.float32]
 """Rows of class, centre x, centre y, width and height."""
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_SLACK = 0.01
-"""Labelling tools round, so a box on the edge may lie just past it."""
+_ROUNDING_TOLERANCE = 0.01
+"""How far a box's centre may lie outside the picture, since labelling tools round."""
 
 
 class LabelError(DusknetError):
+    """A wrong line of a label file. `dusknet check` groups these by their `kind`."""
+
     def __init__(self, line: Line, message: str, kind: str = "malformed label lines") -> None:
         super().__init__(f"{line.place}: {message}")
         self.kind = kind
 
 
 def read_labels(path: Path, classes: int | None, on_error: Callable[[LabelError], object] | None = None) -> Labels:
-    """A wrong line raises, or is handed to `on_error` and passed over."""
+    """The boxes of a label file. A wrong line raises, or is handed to `on_error` and passed over."""
     rows = []
     for line in read_lines(path):
         try:
             if line.text.strip(",;") and line.text[0] != "#":
-                rows.append(_row(line, classes))
+                rows.append(_parse_line(line, classes))
         except LabelError as error:
             if on_error is None:
                 raise
@@ -38,9 +40,9 @@ def read_labels(path: Path, classes: int | None, on_error: Callable[[LabelError]
     return np.array(rows, np.float32).reshape(-1, 5)
 
 
-def _row(line: Line, classes: int | None) -> list[float]:
+def _parse_line(line: Line, classes: int | None) -> list[float]:
     fields = re.split(r"[,;]?\s+|;", line.text.rstrip(",;"))
-    # Among fields that are already apart, a comma can only be a decimal one.
+    # Where spaces or semicolons separate the fields, a comma inside one is a decimal comma.
     fields = [field.replace(",", ".") for field in fields] if len(fields) > 1 else fields[0].split(",")
     is_numeric = all(map(_NUMBER.fullmatch, fields))
     if is_numeric and len(fields) > 6 and len(fields) % 2 and " " in line.text:
@@ -67,7 +69,7 @@ def _check_box(line: Line, x: float, y: float, width: float, height: float) -> N
     if max(x, y, width, height) > 2:
         problem = "the box seems to be in pixels; divide pixels by the picture's width and height"
         raise LabelError(line, problem, "boxes in pixels")
-    if not all(-_SLACK <= value <= 1 + _SLACK for value in (x, y)):
+    if not all(-_ROUNDING_TOLERANCE <= value <= 1 + _ROUNDING_TOLERANCE for value in (x, y)):
         problem = "the box's centre is outside the picture; centre x and centre y run from 0 to 1"
         raise LabelError(line, problem, "boxes outside the picture")
 
