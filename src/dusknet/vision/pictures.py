@@ -10,7 +10,7 @@ from typing import IO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from dusknet.errors import DusknetError
 from dusknet.formats.files import PathLike, user_path
@@ -91,7 +91,7 @@ def _decode(picture: Encoded, alpha: bool, reduced: bool = False) -> tuple[Pixel
         image = _identify(content)
         if reduced:
             image.draft(None, (1, 1))
-        if _is_colour_jpeg(image) and not alpha:
+        if image.format == "JPEG" and image.mode == "RGB" and not alpha:
             return _decoded_in_place(image), orientation_in(info)
         return _pixels(narrowed_colour(image, lambda: _identify(content)), alpha), orientation_in(info or image.info)
 
@@ -130,6 +130,8 @@ def _identify(content: IO[bytes]) -> ImageFile.ImageFile:
             if start.startswith(signature):
                 raise OSError(f"the {kind} file is truncated, damaged, or of a rare kind; save it again") from None
         raise _NotAPictureError("the file is empty, so " * (not start)) from None
+    if image.format == "JPEG" and not image.tile:
+        raise OSError("the JPEG file is truncated within its header")
     if image.format == "TIFF" and "tiff:Orientation" in str(image.info.get("xmp")):  # Pillow would turn it by that
         content.seek(0)
         return Image.open(io.BytesIO(content.read().replace(b"tiff:Orientation", b"tiff:orientation")))
@@ -151,11 +153,6 @@ def _reading(name: object) -> Iterator[None]:
         raise DusknetError(f"{name}: {error}this is not a picture in {', '.join(FORMATS)} format") from None
     except Exception as error:
         raise DusknetError(f"{name}: cannot read it: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _is_colour_jpeg(image: Image.Image) -> bool:
-    """Whether `_decoded_in_place` can take the image. A JPEG that ends within its header has no tile to decode."""
-    return isinstance(image, JpegImagePlugin.JpegImageFile) and image.mode == "RGB" and bool(image.tile)
 
 
 def _decoded_in_place(image: Image.Image) -> Pixels:

@@ -21,10 +21,13 @@ _MCU_SIDE = 16
 
 def completed(content: bytes) -> bytes:
     """A file from `without_metadata` with an ending made up. If too much is missing, it still fails to decode."""
-    if content.startswith(JPEG_SIGNATURE):
-        return _completed_jpeg(content)
-    if content.startswith(PNG_SIGNATURE):
-        return _completed_png(content)
+    try:
+        if content.startswith(JPEG_SIGNATURE):
+            return _completed_jpeg(content)
+        if content.startswith(PNG_SIGNATURE):
+            return _completed_png(content)
+    except (OSError, ValueError, IndexError, zlib.error):  # more is wrong with the file than its end
+        return content
     return content + bytes(min(_MOST_PADDING_BYTES, int(_MOST_MISSING * len(content))))
 
 
