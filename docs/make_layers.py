@@ -9,7 +9,8 @@ from dusknet.graph.activations import ACTIVATIONS, Activation
 from dusknet.layers.base import LAYERS, Layer
 from dusknet.layers.hierarchy import Hierarchy
 from dusknet.layers.net import Net
-from dusknet.layers.options import Count, LayerRef, Natural, option_fields
+from dusknet.layers.options import option_fields
+from dusknet.layers.values import LARGEST_COUNT, Count, LayerRef, Natural
 
 PAGE = Path(__file__).with_name("layers.md")
 MARK = "<!-- What follows is written by make_layers.py. -->\n"
@@ -37,6 +38,8 @@ def takes(kind):
 def shown(value):
     if value is dataclasses.MISSING:
         return "required"
+    if value == LARGEST_COUNT:
+        return "no limit"
     if value in (None, ()):
         return "none"
     return f"{value:g}" if isinstance(value, int | float) else str(value)

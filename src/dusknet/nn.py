@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from dusknet.errors import DusknetError, needing
@@ -11,7 +10,7 @@ with needing("train"):
     import torch
 
 from dusknet.engines.torch.lowering import PRIMITIVES, lower
-from dusknet.formats.files import PathLike
+from dusknet.formats.files import PathLike, user_path
 from dusknet.formats.weights import read_weights
 from dusknet.graph.passes import expand_activations
 from dusknet.layers import parameters
@@ -78,9 +77,9 @@ class Network(torch.nn.Module):
     @classmethod
     def load(cls, cfg: PathLike, weights: PathLike | None = None) -> "Network":
         """Without weights it is initialised as Darknet does. A backbone file fills the first layers."""
-        network = cls(Architecture(Path(cfg)))
+        network = cls(Architecture(user_path(cfg)))
         if weights is not None:
-            stored = read_weights(Path(weights))
+            stored = read_weights(user_path(weights))
             network.assign(parameters.unpack(network.specs, stored, partial=True))
             network.seen = stored.seen
         return network
@@ -94,8 +93,9 @@ class Network(torch.nn.Module):
         return {spec.name: tensor.numpy() for spec, tensor in zip(self.specs, tensors, strict=True)}
 
     def save(self, path: PathLike) -> None:
-        """Writes a .weights file that C Darknet reads. An earlier file stays until the new one is whole."""
-        parameters.save(Path(path), self.specs, self.arrays(), self.seen)
+        """Writes a .weights file that C Darknet reads. Any file at `path` is replaced once the new one is whole."""
+        path = user_path(path)
+        parameters.save(path.resolve() if path.is_symlink() else path, self.specs, self.arrays(), self.seen)
 
     def forward(
         self,

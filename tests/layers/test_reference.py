@@ -17,7 +17,7 @@ from dusknet.vision.fit import Fit
 
 from support import CASES, Case, architecture, assert_close, meaning, needs_gpu
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*some_unknown_key")
+pytestmark = pytest.mark.filterwarnings("ignore:.*cfg_syntax")
 every_case = pytest.mark.parametrize("name", CASES)
 
 

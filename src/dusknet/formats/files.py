@@ -93,8 +93,10 @@ def replacing(path: Path, *, durable: bool = False, shown: Path | None = None) -
     A `durable` file is on the disk by then, so that even a power cut leaves the old or the new one.
     Errors name `shown`, if given. Nothing checks what is replaced: a user's output goes through `outputs.writing`.
     """
-    draft = path.with_name(f".{os.urandom(6).hex()}.{path.name[-50:]}")
+    draft = path.parent / f".{os.urandom(6).hex()}.{path.name[-50:]}"
     with naming(shown or path, "write"):
+        if path.exists() and not path.is_file():
+            raise OSError("it is a folder or a device, not a file")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft

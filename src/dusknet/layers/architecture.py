@@ -134,7 +134,11 @@ class Architecture:
 
         Recurrent state is an input if `stateful`, and else starts at zero.
         """
-        net = self._builder(self.input_shape(size), training, steps, stateful)
+        try:
+            net = self._builder(self.input_shape(size), training, steps, stateful)
+        except ShapeError as error:
+            problem = f"an input of {error}; choose a smaller size"
+            raise self.net_section.header.error(problem) if size is None else DusknetError(problem) from None
         try:
             _add_layers(net)
         except OptionError as error:
@@ -181,6 +185,8 @@ class Architecture:
             if all(self._works_at(*size) for size in sizes):
                 nearest = " or ".join(f"{w}x{h}" for w, h in sizes)
                 return f" at input size {width}x{height}; use {nearest}"
+        if self._works_at(*(own := self.size())):
+            return f" at input size {width}x{height}; use a size nearer to the cfg's {own[0]}x{own[1]}"
         return "; check the sizes of the layers that it takes"
 
     def _works_at(self, width: int, height: int) -> bool:

@@ -2,7 +2,8 @@ from dusknet.graph.activations import LINEAR, Activation
 from dusknet.graph.ops import BATCH, ShapeError, describe
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import LayerRef, option
+from dusknet.layers.options import option
+from dusknet.layers.values import LayerRef
 
 
 @layer("sam")

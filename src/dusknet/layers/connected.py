@@ -2,7 +2,7 @@ from dusknet.graph.activations import LOGISTIC, Activation
 from dusknet.graph.tensor import Tensor
 from dusknet.layers import blocks
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count
+from dusknet.layers.values import Count
 
 
 @layer("connected", "conn")

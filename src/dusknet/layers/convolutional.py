@@ -10,7 +10,8 @@ from dusknet.graph.tensor import Tensor
 from dusknet.layers import blocks
 from dusknet.layers.antialiasing import blur
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count, LayerRef, Natural, OptionError, configurable, option
+from dusknet.layers.options import OptionError, configurable, option
+from dusknet.layers.values import Count, LayerRef, Natural
 
 
 @configurable
@@ -44,10 +45,10 @@ class Convolutional(Windowed):
     """
 
     filters: Count = 1
-    stride_x: Count = option(like="stride")
-    stride_y: Count = option(like="stride")
+    stride_x: Count = option(like="stride", lenient=True)
+    stride_y: Count = option(like="stride", lenient=True)
     dilation: Count = 1
-    groups: Count = 1
+    groups: Count = option(default=1, lenient=True)
     activation: Activation = LOGISTIC
     antialiasing: Natural = 0
     share_index: LayerRef | None = None

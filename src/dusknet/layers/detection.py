@@ -7,7 +7,8 @@ from dusknet.graph.ops import BATCH, Array, Shape
 from dusknet.graph.tensor import Tensor, concat
 from dusknet.layers.base import Builder, layer
 from dusknet.layers.head import Decoded, Head, fields, grid_priors, place
-from dusknet.layers.options import Count, OptionError
+from dusknet.layers.options import OptionError
+from dusknet.layers.values import Count
 
 
 @layer("detection")

@@ -8,7 +8,8 @@ import numpy as np
 from dusknet.graph.ops import BATCH, Array, Shape
 from dusknet.graph.tensor import Tensor, concat
 from dusknet.layers.base import Layer
-from dusknet.layers.options import Count, OptionError, configurable
+from dusknet.layers.options import OptionError, configurable
+from dusknet.layers.values import LARGEST_COUNT, Count
 
 
 class Decoded(NamedTuple):
@@ -30,7 +31,7 @@ class Head(Layer):
     classes: Count = 20
     num: Count = 1
 
-    training: ClassVar[Mapping[str, Any]] = {"max": 200, "jitter": 0.2, "resize": 1.0, "random": 0.0}
+    training: ClassVar[Mapping[str, Any]] = {"max": LARGEST_COUNT, "jitter": 0.2, "resize": 1.0, "random": 0.0}
     objectness_field: ClassVar[int] = 4
     """Box values come before it, and classes after."""
     anchors_in_cells: ClassVar[bool] = False
@@ -82,11 +83,13 @@ class Head(Layer):
             )
 
     def anchor_sizes(self, anchors: tuple[float, ...] | None) -> Array:
-        if anchors is None:
-            return np.full((self.num, 2), 0.5)
-        if len(anchors) < 2 * self.num:
-            raise OptionError(f"num={self.num} needs {2 * self.num} anchor values, not {len(anchors)}", "anchors")
-        return np.reshape(anchors[: 2 * self.num], (self.num, 2))
+        """The width and height of each of the `num` anchors. As in Darknet, a value that is not given is 0.5."""
+        return np.reshape([*(anchors or ()), *[0.5] * 2 * self.num][: 2 * self.num], (self.num, 2))
+
+    def doubts(self) -> dict[str, str]:
+        given = len(getattr(self, "anchors", None) or ())
+        problem = f"num={self.num} needs {2 * self.num} anchor values, not {given}; as in Darknet, the rest are 0.5"
+        return {"anchors": problem} if 0 < given < 2 * self.num else {}
 
 
 def grid_priors(height: int, width: int, anchors: Array) -> Array:

@@ -5,7 +5,8 @@ from dusknet.graph.ops import BATCH, Sliding, Window
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
 from dusknet.layers.blocks import starting_spread
-from dusknet.layers.options import Count, Natural, OptionError
+from dusknet.layers.options import OptionError
+from dusknet.layers.values import Count, Natural
 
 
 @layer("local")

@@ -1,7 +1,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from dusknet.layers.options import Configurable, Count, Natural, configurable
+from dusknet.layers.options import Configurable, configurable, option
+from dusknet.layers.values import Count, Natural
 
 
 @configurable
@@ -12,7 +13,7 @@ class Net(Configurable):
     height: Natural = 0
     channels: Natural = 0
     inputs: Natural = 0
-    time_steps: Count = 1
+    time_steps: Count = option(default=1, lenient=True)
     letter_box: bool = False
 
     kind: ClassVar[str] = "net"

@@ -1,7 +1,7 @@
 from dusknet.graph.tensor import Tensor
 from dusknet.layers import blocks
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count
+from dusknet.layers.values import Count
 
 
 @layer("normalization", "lrn")

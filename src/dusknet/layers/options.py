@@ -2,27 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping
-from types import UnionType
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, Union, cast, dataclass_transform, get_args, get_origin
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar, cast, dataclass_transform
 
-from dusknet.errors import suggestion, warn
+from dusknet.errors import DusknetError, suggestion, warn
 from dusknet.formats.cfg import Section
-from dusknet.formats.files import Line, locate
-from dusknet.graph.activations import ACTIVATIONS, Activation
-from dusknet.layers.hierarchy import Hierarchy
-
-Count = Annotated[int, 1]
-"""A whole number, 1 or more."""
-Natural = Annotated[int, 0]
-"""A whole number, 0 or more."""
-LayerRef = Annotated[int, "layer"]
-"""An earlier layer. The cfg may count back from this one; the field holds the absolute index."""
-
-LARGEST_COUNT = 1_000_000
-
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?", re.IGNORECASE)
-_LARGEST_INT, _LARGEST_FLOAT = 2**31 - 1, 3.4e38
+from dusknet.formats.files import Line
+from dusknet.layers.values import Count, parse
 
 
 class OptionError(ValueError):
@@ -49,6 +35,10 @@ class Configurable:
     def __setattr__(self, name: str, value: object) -> None:
         raise dataclasses.FrozenInstanceError(name)
 
+    def doubts(self) -> dict[str, str]:
+        """A warning for each key whose value is usable but probably not what was meant."""
+        return {}
+
     @classmethod
     def training_keys(cls) -> dict[str, Any]:
         return {k: v for base in reversed(cls.__mro__) for k, v in vars(base).get("training", {}).items()}
@@ -58,12 +48,15 @@ class Configurable:
         return [key for base in cls.__mro__ for key in vars(base).get("inert", ())]
 
 
-def option(key: str = "", *, default: Any = dataclasses.MISSING, like: str = "", shown: str = "") -> Any:
+def option(
+    key: str = "", *, default: Any = dataclasses.MISSING, like: str = "", shown: str = "", lenient: bool = False
+) -> Any:
     """A field with another `key` than its name, or whose default is `like` an earlier field's value.
 
-    `shown` is how the manual describes a default that the layer works out for itself.
+    `shown` is how the manual describes a default that the layer works out for itself. A `lenient` field takes its
+    default, with a warning, for an unknown word or a count below 1, because Darknet does.
     """
-    metadata = {"key": key, "like": like, "shown": shown or like}
+    metadata = {"key": key, "like": like, "shown": shown or like, "lenient": lenient}
     return dataclasses.field(default=default, metadata=metadata, kw_only=True)
 
 
@@ -85,11 +78,13 @@ C = TypeVar("C", bound=Configurable)
 
 
 def configure(kind: type[C], section: Section, index: int) -> C:
+    """An instance of `kind` with the section's values. `index` is the layer's, from which references count back."""
     fields = option_fields(kind)
     values: dict[str, Any] = {}
     for key, field in fields.items():
-        if key in section.options:
-            values[field.name] = parse(field.type, key, section.options[key], index)
+        line = section.options.get(key)
+        if line and (value := _field_value(field, key, line, index)) is not None:
+            values[field.name] = value
         elif like := field.metadata.get("like"):
             values[field.name] = values[like]
         elif field.default is dataclasses.MISSING:
@@ -100,76 +95,30 @@ def configure(kind: type[C], section: Section, index: int) -> C:
     for key, line in section.options.items():
         if key not in known:
             warn(f"{line.place}: [{section.kind}] has no key {key}{suggestion(key, known)}")
-        elif key in kind.refused and line.text != "0":
+        elif key in kind.refused and parse(bool, key, line, index):
             raise line.error(f"{key}={line.text} is not supported; it changes the result, so remove it")
-    return kind(**values)
+    configured = kind(**values)
+    for key, doubt in configured.doubts().items():
+        warn(f"{section.options[key].place}: {doubt}")
+    return configured
+
+
+def _field_value(field: dataclasses.Field[Any], key: str, line: Line, index: int) -> Any:
+    """A field's value, or None where it is `lenient` and the value is not one that it takes."""
+    try:
+        return parse(field.type, key, line, index)
+    except DusknetError as error:
+        if not field.metadata.get("lenient") or (field.type is Count and parse(int, key, line, index) > 0):
+            raise
+        warn(f"{error} (as in Darknet, the default is used)")
+        return None
 
 
 def training_setting(kind: type[Configurable], section: Section, key: str) -> Any:
     """The value of a training key, read as the type of its default."""
     default = kind.training_keys()[key]
-    if key not in section.options:
+    if not (line := section.options.get(key)):
         return default
-    return parse(tuple[float, ...] if default == () else type(default), key, section.options[key], 0)
-
-
-def parse(kind: Any, key: str, line: Line, index: int) -> Any:
-    try:
-        return _read(kind, line, index)
-    except OptionError as error:
-        raise line.error(f"{key}={line.text[:60]}: {error}") from None
-
-
-def _read(kind: Any, line: Line, index: int) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin is None:
-        return _READERS[kind](line)
-    if origin in (Union, UnionType):
-        return _read(arguments[0], line, index)
-    if origin is Literal:
-        return _choice(line, {word: word for word in arguments})
-    if origin is tuple:
-        items = line.text.strip("\"'").rstrip(", \t").split(",")
-        return tuple(_read(arguments[0], line._replace(text=item.strip()), index) for item in items)
-    number = _whole(line)
-    if kind is LayerRef:
-        if not -index <= number < index:
-            raise OptionError(f"this is layer {index}, so {number} is not an earlier layer")
-        return number % index
-    if not arguments[1] <= number <= LARGEST_COUNT:
-        raise OptionError(f"it must be {arguments[1]} or more, and at most {LARGEST_COUNT:,}")
-    return number
-
-
-def _number(line: Line) -> float:
-    text = line.text.strip("\"'")
-    if not _NUMBER.fullmatch(text):
-        remedy = "write decimals with a point" if "," in text else "start a comment with #"
-        raise OptionError(f"{text[:20]!r} is not a number; {remedy}")
-    if abs(float(text)) > _LARGEST_FLOAT:
-        raise OptionError("the number is too large")
-    return float(text)
-
-
-def _whole(line: Line) -> int:
-    number = _number(line)
-    if not number.is_integer() or abs(number) > _LARGEST_INT:
-        raise OptionError("it must be a whole number below 2**31")
-    return int(number)
-
-
-def _choice(line: Line, choices: Mapping[str, Any]) -> Any:
-    word = line.text.strip("\"'").lower()
-    if word not in choices:
-        raise OptionError("unknown value" + (suggestion(word, choices) or f"; use {', '.join(choices)}"))
-    return choices[word]
-
-
-_READERS: dict[type, Callable[[Line], Any]] = {
-    float: _number,
-    int: _whole,
-    bool: lambda line: _whole(line) != 0,
-    str: lambda line: line.text.strip("\"'").lower(),
-    Hierarchy: lambda line: Hierarchy(locate(line)),
-    Activation: lambda line: _choice(line, ACTIVATIONS),
-}
+    if isinstance(default, float) and re.match(r"[-+]?[0-9]*,[0-9]", line.text):  # Darknet would train at a rate of 0
+        raise line.error(f"{key}={line.text[:60]}: write decimals with a point")
+    return parse(tuple[float, ...] if default == () else type(default), key, line, 0)

@@ -5,7 +5,8 @@ from dusknet.graph.ops import ShapeError, Window, describe
 from dusknet.graph.tensor import Tensor, constant, if_greater
 from dusknet.layers.antialiasing import blur
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count, Natural, OptionError, configurable, option
+from dusknet.layers.options import OptionError, configurable, option
+from dusknet.layers.values import Count, Natural
 
 
 @configurable

@@ -10,7 +10,8 @@ from dusknet.layers import blocks
 from dusknet.layers.base import Builder, Layer, layer
 from dusknet.layers.blocks import Block
 from dusknet.layers.convolutional import Windowed
-from dusknet.layers.options import Count, Natural, OptionError, configurable, option
+from dusknet.layers.options import OptionError, configurable, option
+from dusknet.layers.values import Count, Natural
 
 MakeBlock = Callable[[str, int, int], Block]
 """From a name and the numbers of inputs and outputs to a block, activation included."""

@@ -46,7 +46,6 @@ class Region(Head):
         if self.coords != 4:
             raise OptionError("only boxes are supported: use coords=4", "coords")
         self.check_channels(x)
-        self.anchor_sizes(self.anchors)
         length = 5 + self.classes
         field = np.arange(length).reshape(1, length, 1, 1)
         # Fields go on the channel axis, where a softmax is cheapest.

@@ -1,7 +1,7 @@
 from dusknet.graph.ops import BATCH, ShapeError, describe
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count
+from dusknet.layers.values import Count
 
 
 @layer("reorg3d")

@@ -6,7 +6,8 @@ import numpy as np
 from dusknet.graph.ops import ShapeError, Window, describe
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count, OptionError
+from dusknet.layers.options import OptionError
+from dusknet.layers.values import Count
 
 
 @layer("upsample")

@@ -1,7 +1,8 @@
 from dusknet.graph.ops import ShapeError, describe
 from dusknet.graph.tensor import Tensor, concat
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count, LayerRef, Natural, OptionError, option
+from dusknet.layers.options import OptionError, option
+from dusknet.layers.values import Count, LayerRef, Natural
 
 
 @layer("route")

@@ -6,7 +6,8 @@ from dusknet.graph.activations import LINEAR, Activation
 from dusknet.graph.ops import Shape, ShapeError, describe
 from dusknet.graph.tensor import Tensor, constant
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import LayerRef, option
+from dusknet.layers.options import option
+from dusknet.layers.values import LayerRef
 
 
 @layer("shortcut")

@@ -4,7 +4,7 @@ from dusknet.graph import ops
 from dusknet.graph.activations import LINEAR, LOGISTIC, Activation
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.options import Count
+from dusknet.layers.values import Count
 
 
 @layer("activation")

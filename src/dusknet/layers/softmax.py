@@ -6,7 +6,8 @@ from dusknet.graph.ops import BATCH, Array
 from dusknet.graph.tensor import Tensor, constant
 from dusknet.layers.base import Builder, Layer, layer
 from dusknet.layers.hierarchy import Hierarchy
-from dusknet.layers.options import Count, OptionError
+from dusknet.layers.options import OptionError
+from dusknet.layers.values import Count
 
 
 @layer("softmax", "soft")

@@ -7,7 +7,8 @@ from dusknet.graph.ops import Array, Shape
 from dusknet.graph.tensor import Tensor, if_greater
 from dusknet.layers.base import Builder, layer
 from dusknet.layers.head import Decoded, Head, fields, grid_priors, place
-from dusknet.layers.options import Natural, OptionError, configurable, option
+from dusknet.layers.options import OptionError, configurable, option
+from dusknet.layers.values import Natural
 
 
 @configurable
@@ -15,7 +16,7 @@ class AnchoredHead(Head):
     anchors: tuple[float, ...] | None = option(default=None, shown="all 0.5")
     mask: tuple[Natural, ...] | None = option(default=None, shown="all anchors")
     scale_x_y: float = 1
-    nms_kind: Literal["default", "greedynms", "diounms", "cornersnms"] = "default"
+    nms_kind: Literal["default", "greedynms", "diounms", "cornersnms"] = option(default="default", lenient=True)
     beta_nms: float = 0.6
 
     training: ClassVar[Mapping[str, Any]] = {
@@ -57,9 +58,8 @@ class AnchoredHead(Head):
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
         self.check_channels(x)
-        self.anchor_sizes(self.anchors)
         if max(self.own_anchors) >= self.num:
-            problem = f"mask names anchor {max(self.own_anchors)}, but num={self.num} and they count from 0"
+            problem = f"mask names anchor {max(self.own_anchors)}, but num={self.num} and they count from 0; raise num"
             raise OptionError(problem, "mask")
         y = self.squash(x)
         if self.scale_x_y == 1:
@@ -109,13 +109,21 @@ class Yolo(AnchoredHead):
 
 @layer("Gaussian_yolo")
 class GaussianYolo(AnchoredHead):
-    """[yolo] with an uncertainty after each of x, y, w and h, whose mean lowers the score (Choi et al.)."""
+    """[yolo] with an uncertainty after each of x, y, w and h, whose mean lowers the score (Choi et al.).
 
-    yolo_point: Literal["center"] = "center"
+    Of the values of `yolo_point`, only `center` is supported.
+    """
+
+    yolo_point: Literal["center", "left_top", "right_bottom"] = option(default="center", lenient=True)
 
     objectness_field = 8
     centre_fields = (0, 2)
     size_fields = (4, 6)
+
+    def build(self, x: Tensor, net: Builder) -> Tensor:
+        if self.yolo_point != "center":
+            raise OptionError(f"yolo_point={self.yolo_point} is not supported; only center is", "yolo_point")
+        return super().build(x, net)
 
     def decode(self, rows: Tensor, priors: Tensor) -> Decoded:
         boxes = place(fields(rows, 0, 4, 2), fields(rows, 4, 8, 2).exp(), priors)

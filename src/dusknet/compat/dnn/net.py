@@ -17,8 +17,8 @@ from dusknet.inference.loading import class_names
 from dusknet.inference.model import Model, Settings
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.decoder import Rows
-from dusknet.layers.options import parse
 from dusknet.layers.parameters import unpack
+from dusknet.layers.values import parse
 from dusknet.utils.lru import LruCache
 
 _CUDA_TARGETS = (6, 7)
