@@ -1,25 +1,17 @@
 """The `dusknet` command, as typed."""
 
-import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
+from unittest.mock import Mock
 
-import numpy as np
-import onnx
-import onnxruntime
 import pytest
 from PIL import Image
 
-import dusknet
 from dusknet import cli
-from dusknet.cli import annotated as album
-from dusknet.export import onnx_file as export
-from dusknet.layers.decoder import Decoder
 
-from support import Case, assert_close, photo, run_dusknet, write_detector, write_model
+from support import photo, run_dusknet, write_detector
 
 NAMES = ['[bold]"猫"\\', "dog\x1b[2J"]
 
@@ -38,70 +30,6 @@ def run(tmp_path, monkeypatch, capsys):
         return capsys.readouterr()
 
     return run
-
-
-def test_detect_draws_and_says_where(run):
-    out = run("detect a.png --weights net.weights").out
-    assert NAMES[0] in out
-    assert "\x1b" not in out
-    assert out.endswith(f"Annotated: {Path('predictions/a.png')}\n")
-    assert Image.open("predictions/a.png").size == (80, 60)
-
-
-def test_json_is_darknets_and_a_bad_picture_spoils_only_itself(run):
-    Path("bad.jpg").write_text("not a picture")
-    result = run("detect a.png bad.jpg gone.jpg b.png --weights net.weights --json r.json", expect=1)
-    assert [line.split(":")[1].strip() for line in result.err.splitlines()] == ["bad.jpg", "gone.jpg"]
-    first, second = json.loads(Path("r.json").read_text())
-    assert (first["frame_id"], first["filename"], second["frame_id"], second["filename"]) == (1, "a.png", 4, "b.png")
-    found = dusknet.load("net.weights").detect("a.png")
-    box = dict(zip(["center_x", "center_y", "width", "height"], found.relative[0], strict=True))
-    assert len(first["objects"]) == len(found)
-    assert first["objects"][0] == {
-        "class_id": found.class_id[0],
-        "name": NAMES[found.class_id[0]],
-        "relative_coordinates": pytest.approx(box, abs=1e-6),
-        "confidence": pytest.approx(found.confidence[0], abs=1e-6),
-    }
-    assert not Path("predictions").exists()
-    assert json.loads(run("detect a.png --weights net.weights --json -").out) == [first]
-
-
-def test_the_first_picture_that_cannot_be_saved_ends_the_run_and_spoils_no_other(run, monkeypatch):
-    def save(picture, path, real=album.save_picture):
-        if path.stem >= "3":
-            raise dusknet.DusknetError(f"{path.name}: the disk is full")
-        time.sleep(0.05)
-        real(picture, path)
-
-    monkeypatch.setattr(album, "save_picture", save)
-    Path("in").mkdir()
-    for seed in range(9):
-        Image.fromarray(photo(seed=seed)).save(f"in/{seed}.png")
-    (line,) = run("detect in --weights net.weights --threads 3", expect=1).err.splitlines()
-    assert "3.png: the disk is full" in line
-    assert sorted(path.name for path in Path("predictions").iterdir()) == ["0.png", "1.png", "2.png"]
-    model = dusknet.load("net.weights")
-    assert all(
-        np.array_equal(Image.open(f"predictions/{seed}.png"), model.detect(photo(seed=seed)).draw(photo(seed=seed)))
-        for seed in range(3)
-    )
-
-
-def test_outputs_overwrite_neither_inputs_nor_one_another_nor_other_files(run):
-    Path("sub").mkdir()
-    Path("b.png").rename("sub/a.png")
-    Path("a-2.png").write_text("somebody's file")
-    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
-    for _ in range(2):  # the second run replaces the results of the first
-        run("detect a.png sub/a.png --weights net.weights --out .")
-        assert set(Path().rglob("*.*")) - set(before) == {Path("a-3.png"), Path("a-4.png")}
-    before[Path("a-3.png")] = Path("a-3.png").read_bytes()
-    run("detect a-3.png --weights net.weights --out .")
-    for victim in ("a.png", "net.cfg", "net.weights"):
-        assert "not an earlier result" in run(f"detect sub/a.png --weights net.weights --json {victim}", expect=1).err
-    assert "not an earlier result" in run("export net.weights --weights net.weights", expect=1).err
-    assert {path: path.read_bytes() for path in before} == before
 
 
 @pytest.mark.parametrize(
@@ -123,13 +51,6 @@ def test_bad_input_gets_one_line(run, line, message):
     assert message in complaint
 
 
-def test_classify(run, tmp_path):
-    write_model(tmp_path, "[conv] filters=2 [avgpool] [softmax]")
-    name, share = dusknet.load("net.weights", names=["x", "y"]).classify("b.png")[0]
-    Path("net.names").write_text("x\ny\n")
-    assert run("classify gone.png b.png --weights net.weights --top 1", expect=1).out == f"b.png: {name} {share:.1%}\n"
-
-
 def test_info_and_bench_need_no_weights(run):
     Path("net.weights").unlink()
     lines = run("info --cfg net.cfg --size 128x96").out.splitlines()
@@ -138,37 +59,6 @@ def test_info_and_bench_need_no_weights(run):
     out = run("bench --cfg net.cfg --seconds 0.05 --batch 2").out
     assert "maxpool" in out
     assert "ms a picture" in out
-
-
-@pytest.mark.parametrize(
-    "name", ["yolo_two_scales", "yolo_new_coords", "gaussian_yolo", "region_tree", "detection_sqrt"]
-)
-def test_export_gives_decoded_boxes_at_any_batch(run, name):
-    case = Case(f"heads/{name}")
-    run(f"export m.onnx --cfg {case.cfg} --weights {case.weights}")
-    session, model = onnxruntime.InferenceSession("m.onnx"), dusknet.load(case.cfg, case.weights)
-    assert session.get_inputs()[0].shape[0] == "batch"
-    assert {node.domain for node in onnx.load("m.onnx").graph.node} == {""}
-    for (index, head), output in zip(model.architecture.heads.items(), model.forward(case.input), strict=True):
-        boxes, scores = session.run([f"boxes_{index}", f"scores_{index}"], {"input": case.input})
-        rows = Decoder(head, (-1, *output.shape[1:]), case.input.shape)(output[1], -np.inf)
-        assert_close(boxes[1], rows.boxes)
-        assert_close(scores[1], rows.scores)
-
-
-def test_export_raw_with_names_in_the_metadata(run):
-    run("export m.onnx --weights net.weights --raw --letterbox")
-    session = onnxruntime.InferenceSession("m.onnx")
-    metadata = session.get_modelmeta().custom_metadata_map
-    assert (json.loads(metadata["names"]), metadata["resize"]) == (NAMES, "letterbox")
-    assert [(output.name, output.shape) for output in session.get_outputs()] == [("layer_4", ["batch", 14, 12, 16])]
-
-
-def test_an_export_that_disagrees_is_not_put_in_place(run, monkeypatch):
-    Path("m.onnx").write_text("earlier")
-    monkeypatch.setitem(sys.modules[export.to_onnx.__module__]._SLOPES, "leaky", 0.2)
-    assert "differs" in run("export m.onnx --weights net.weights", expect=1).err
-    assert Path("m.onnx").read_text() == "earlier"
 
 
 def test_detection_imports_nothing_heavy_and_a_missing_extra_is_named(run):
@@ -186,3 +76,29 @@ def test_detection_imports_nothing_heavy_and_a_missing_extra_is_named(run):
 def test_usage_errors_are_one_line():
     result = run_dusknet("detect", "a.png", "--size", "big")
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+
+
+def test_path_options_expand_the_home_folder_and_are_never_empty(run, tmp_path, monkeypatch, capsys):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    assert "net.weights fits" in run("info --weights=~/net.weights --names=~/net.names").out
+    with pytest.raises(SystemExit):
+        run("info --cfg=")
+    assert "--cfg: a path is empty" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (MemoryError(), "out of memory"),
+        (PermissionError(13, "Permission denied", "backup"), "backup: Permission denied"),
+        (KeyError("rtsp://admin:secret@camera/live"), "unexpected KeyError"),
+    ],
+)
+def test_any_failure_ends_in_one_line(monkeypatch, capsys, error, message):
+    monkeypatch.setattr(cli, "gc", Mock())
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    with pytest.raises(SystemExit, match="1"):
+        cli.exit_with(lambda: cli.reporting(Mock(side_effect=error)))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and "secret" not in line

@@ -21,13 +21,15 @@ COMMANDS = (detect, classify, generate, check, new, anchors, train, eval, info, 
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports a usage error in one line."""
+
     def error(self, message: str) -> NoReturn:
         complain(f"error: {message}; see {self.prog} --help")
         sys.exit(2)
 
 
 def run(words: Sequence[str]) -> int:
-    """The exit code."""
+    """Runs the command line `words`, and returns the exit code."""
     parser = _Parser(prog="dusknet", description="Darknet, rebuilt in Python.")
     parser.add_argument("--version", action="version", version=f"dusknet {__version__}")
     choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -40,30 +42,51 @@ def run(words: Sequence[str]) -> int:
 
 
 def reporting(command: Callable[[], int | None]) -> int:
-    """Runs a command, with one line for each warning and for an error. Gives the exit code."""
+    """Runs a command, with one line for each warning and for an error. Returns the exit code."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
             return command() or 0
     except DusknetError as error:
         complain(f"error: {error}")
-        return 1
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        complain(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+    except MemoryError:
+        complain("error: out of memory; use a smaller size or batch, or fewer threads")
     except KeyboardInterrupt:
         return 130
+    return 1
 
 
 def exit_with(command: Callable[[], int]) -> NoReturn:
+    """Runs a command as the whole of this process. Even a fault of dusknet's own ends in one line."""
     # Left alone, NumPy's BLAS starts threads that spin on our cores through the first pictures.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # imports make many objects and no garbage
+    if not (sys.stdout and sys.stderr):  # closed by the caller, or absent as under pythonw
+        nowhere = open(os.devnull, "w")  # noqa: PTH123, SIM115
+        sys.stdout, sys.stderr = sys.stdout or nowhere, sys.stderr or nowhere
     try:
         code = command()
     except BrokenPipeError:  # as after `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        summary = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        complain(f"error: unexpected {summary} (set PYTHONDEVMODE=1 for a traceback to report)")
+        code = 1
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would fail again as it exits, with a traceback
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = code or 1
     gc.freeze()  # spares the exit a last search for garbage
     sys.exit(code)
 
 
 def main() -> None:
+    """The entry point of `dusknet`."""
     exit_with(lambda: run(sys.argv[1:]))

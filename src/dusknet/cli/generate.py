@@ -11,7 +11,12 @@ def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--prompt", default="\n", help="the text to continue")
     add("--length", type=options.count, default=1000, help="in bytes (default: 1000)")
-    add("--temperature", type=float, default=0.7, help="0 takes the likeliest byte each time (default: 0.7)")
+    add(
+        "--temperature",
+        type=options.non_negative,
+        default=0.7,
+        help="0 takes the likeliest byte each time (default: 0.7)",
+    )
     add("--seed", type=options.natural, help="repeats a text (default: random)")
     options.add_model(parser)
     options.add_engine(parser)

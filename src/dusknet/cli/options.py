@@ -96,6 +96,12 @@ def natural(text: str) -> int:
     return 0 if text == "0" else count(text)
 
 
+def non_negative(text: str) -> float:
+    if not 0 <= float(text) < float("inf"):
+        raise ArgumentTypeError("give a number, 0 or more")
+    return float(text)
+
+
 def share(text: str) -> float:
     if not 0 <= float(text) <= 1:
         raise ArgumentTypeError("give a number from 0 to 1")

@@ -9,22 +9,26 @@ T = TypeVar("T")
 
 
 def printable(text: str, stream: TextIO | None = None) -> str:
-    """Control characters, and what the stream cannot encode, become escapes."""
+    """The text with escapes for control characters and for what the stream cannot encode."""
     encoding = (stream or sys.stdout).encoding or "utf-8"
     escaped = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
     return escaped.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
+    """Prints a line at once, by default on standard output."""
     print(printable(text, stream), file=stream, flush=True)
 
 
 def complain(text: str) -> None:
-    say(text, sys.stderr)
+    """Prints a line on standard error, with any address in it shown without its secrets."""
+    from dusknet.formats.addresses import with_public_names
+
+    say(with_public_names(text), sys.stderr)
 
 
 def with_progress(items: Iterable[T], total: int | None, description: str) -> Iterator[T]:
-    """Shows a bar while there are several items and a terminal to show it on."""
+    """Yields the items, under a progress bar if there are several and standard error is a terminal."""
     if total == 1 or not sys.stderr.isatty():
         yield from items
         return
@@ -37,7 +41,7 @@ def with_progress(items: Iterable[T], total: int | None, description: str) -> It
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A column whose heading starts with > is aligned to the right."""
+    """Prints a table. A column whose heading starts with > is aligned to the right."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -51,4 +55,5 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, as "1 layer" or "1,000 classes"."""
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +12,8 @@ with needing("export"):
     import onnxruntime
 
 from dusknet.export.onnx_graph import to_onnx
-from dusknet.formats.files import PathLike, replacing
+from dusknet.formats.files import PathLike, user_path
+from dusknet.formats.outputs import writing
 from dusknet.graph.evaluate import Evaluator
 from dusknet.graph.ops import Input
 from dusknet.graph.tensor import Tensor
@@ -23,18 +23,21 @@ from dusknet.layers.decoder import decode_densely
 from dusknet.layers.head import Head
 
 TOLERANCE = 1e-3
-"""Of an output's largest value. Decoding takes exponentials, which magnify the engines' rounding."""
+"""The difference allowed, as a share of an output's largest value. Decoding magnifies the engines' rounding."""
 _LARGEST_FILE = 2**31 - 2**24
+"""The bytes of weights that fit in a protobuf message of 2 GB, beside the graph."""
 
 
 def export(model: Model, path: PathLike, *, raw: bool = False, layers: Sequence[int] | None = None) -> float:
-    """Writes the file, and returns its largest difference from the model at batches 1 and 3.
+    """Writes a model as ONNX, and returns the file's largest difference from it at batches 1 and 3.
 
     Each head gives boxes and scores, unless `raw` or `layers` ask for the layers' own outputs.
     """
-    architecture = model.architecture
+    path, architecture = user_path(path), model.architecture
+    if path.suffix.lower() not in (".onnx", ""):
+        raise DusknetError(f"{path}: dusknet exports only ONNX, not {path.suffix}; name it {path.with_suffix('.onnx')}")
     if sum(array.nbytes for array in model.parameters.values()) > _LARGEST_FILE:
-        raise DusknetError(f"{path}: not written, for an ONNX file cannot hold more than 2 GB of weights")
+        raise DusknetError(f"{path}: not written, because an ONNX file cannot hold more than 2 GB of weights")
     chosen = architecture.choose(layers)
     steps = architecture.net.time_steps if architecture.build(model.size).states else 1
     net = architecture.build(model.size, steps=steps)
@@ -55,14 +58,15 @@ def export(model: Model, path: PathLike, *, raw: bool = False, layers: Sequence[
         for name, got, wanted in zip(outputs, session.run(None, {"input": x}), expected, strict=True):
             error = float(np.abs(got - wanted).max() / (np.abs(wanted).max() or 1))
             if not error <= TOLERANCE:
-                raise DusknetError(f"{path}: not written, for {name} differs from dusknet's own by {error:.1e}")
+                raise DusknetError(f"{path}: not written, because {name} differs from dusknet's own by {error:.1e}")
             worst = max(worst, error)
-    with replacing(Path(path)) as draft:
+    with writing(path) as draft:
         draft.write_bytes(contents)
     return worst
 
 
 def _outputs(net: Builder, layers: dict[int, Tensor], decodes: bool) -> dict[str, Tensor]:
+    """The file's outputs by name: boxes and scores for a head if `decodes`, and else the layer's own."""
     outputs = {}
     for index, output in layers.items():
         head = net.layers[index]
@@ -77,6 +81,7 @@ def _outputs(net: Builder, layers: dict[int, Tensor], decodes: bool) -> dict[str
 
 
 def _metadata(model: Model, steps: int) -> dict[str, str]:
+    """What a runtime's user needs to prepare a picture and to read the outputs."""
     heads = list(model.architecture.heads.values())
     metadata = {
         "names": json.dumps(list(model.names), ensure_ascii=False),

@@ -25,7 +25,7 @@ def writing(path: Path, *, durable: bool = False, reproducible: bool = True) -> 
     A file in the way is refused after the block, unless it has the draft's bytes; `check_replaceable` tells sooner.
     Only a `reproducible` output can be replaced later. A `durable` one is on the disk when the block ends.
     """
-    if _is_stream(path):
+    if is_stream(path):
         with _sending_to(path) as draft:
             yield draft
         return
@@ -60,7 +60,7 @@ def check_replaceable(path: Path) -> None:
 
 def record(path: Path) -> None:
     """Enters a file that was written in place into the manifest, so that a later run may replace it."""
-    if not _is_stream(path):
+    if not is_stream(path):
         target = _behind_links(path)
         with naming(path):
             manifest_of(target).add(target.name, _digest(target))
@@ -68,7 +68,7 @@ def record(path: Path) -> None:
 
 def _obstacle(path: Path) -> str | None:
     """Why the file at `path` must stay, if it must."""
-    if _is_stream(path):
+    if is_stream(path):
         return None
     target = _behind_links(path)
     try:
@@ -105,7 +105,7 @@ def _standard_stream(path: Path) -> int | None:
     return None
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """Whether `path` is a device or a pipe, which is written to and never replaced."""
     with suppress(OSError):
         return path.is_char_device() or path.is_fifo() or _standard_stream(path) is not None
