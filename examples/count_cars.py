@@ -14,7 +14,10 @@ VEHICLES = {"car", "truck", "bus"}
 
 
 def count(model, video):
-    """A car seen from above is often taken for something else, so all is tracked, and named once is enough."""
+    """The vehicles that drive up and down. Cars seen from above are often mislabelled, so every class is tracked.
+
+    A track counts as a vehicle if any of its frames labels it as one.
+    """
     tracker = ByteTrackTracker(track_activation_threshold=0.25, high_conf_det_threshold=0.25)
     paths, vehicles = {}, set()
     for frame in model.stream(video, threshold=0.1):

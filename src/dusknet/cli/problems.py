@@ -1,3 +1,5 @@
+"""Sources that cannot be read, which do not stop a command that has many."""
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,23 +12,24 @@ if TYPE_CHECKING:
 
 
 class Problems:
-    """In a batch, what cannot be read is named, the rest goes on, and the exit code tells."""
+    """Reports each source that cannot be read, and remembers it for the exit code."""
 
     def __init__(self) -> None:
         self.unread = 0
         self._empty_sources = 0
 
     def find(self, sources: Sequence[str]) -> "list[Path | Video]":
+        """The pictures and videos that the command's arguments stand for."""
         from dusknet.vision.sources import find_sources
 
-        pictures = []
+        found = []
         for source in sources:
             try:
-                pictures += find_sources(source)
+                found += find_sources(source)
             except DusknetError as error:
                 complain(f"error: {error}")
                 self._empty_sources += 1
-        return pictures
+        return found
 
     def report(self, error: DusknetError) -> None:
         complain(f"error: {error}")

@@ -1,3 +1,5 @@
+"""The live view in a browser, for `detect --show` and `detector demo`."""
+
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def viewer(address: str = "0") -> Iterator["LiveServer"]:
-    """The live view. At a terminal it opens a browser, and keeps the last frame up until it is dismissed."""
+    """Serves the live view. At a terminal it opens a browser, and keeps the last frame up until Enter is pressed."""
     import webbrowser
 
     from dusknet.vision.live import LiveServer

@@ -1,4 +1,4 @@
-"""Work on the next few items while the caller uses this one."""
+"""A map that prepares the next few results in threads while the caller uses the present one."""
 
 import itertools
 from collections import deque
@@ -16,7 +16,7 @@ def prefetching_map(
     start_thread: Callable[[], None] | None = None,
     depth: int = 2,
 ) -> Iterator[Result]:
-    """Like `map`, with threads that work `depth` items ahead."""
+    """Like `map`, with threads that work `depth` items ahead. Taking an item must not block for long."""
     items = iter(items)
     first = list(itertools.islice(items, 2))
     if len(first) < 2:
@@ -26,7 +26,7 @@ def prefetching_map(
 
     from dusknet.utils.workers import Workers
 
-    workers, pending = Workers(threads, "dusknet-stream", start_thread), deque[Future[Result]]()
+    workers, pending = Workers(threads, "dusknet-prefetch", start_thread), deque[Future[Result]]()
     try:
         for item in itertools.chain(first, items):
             pending.append(workers.submit(work, item))

@@ -1,4 +1,4 @@
-"""A pool of threads. The standard library's refuses work once the main thread has ended, though others run on."""
+"""A thread pool that still takes work after the main thread has ended, which ThreadPoolExecutor refuses to."""
 
 import threading
 import weakref
@@ -14,6 +14,8 @@ _Jobs: TypeAlias = "SimpleQueue[tuple[Future[Any], Callable[[Any], Any], Any] | 
 
 
 class Workers:
+    """`count` threads that share a queue of jobs. Each calls `start_thread` before its first job."""
+
     def __init__(self, count: int, name: str, start_thread: Callable[[], object] | None = None) -> None:
         self._jobs: _Jobs = SimpleQueue()
         arguments = (self._jobs, start_thread)
@@ -21,7 +23,7 @@ class Workers:
         for thread in threads:
             thread.start()
         self.stop = weakref.finalize(self, _stop, self._jobs, threads)
-        """Drops the work that has not begun, and waits for the rest. This also happens before Python exits."""
+        """Cancels the jobs that have not begun, and waits for the others. It is also called before Python exits."""
 
     def submit(self, work: Callable[[Item], Result], item: Item) -> Future[Result]:
         future: Future[Result] = Future()
@@ -43,7 +45,7 @@ def _serve(jobs: _Jobs, start_thread: Callable[[], object] | None) -> None:
             future.set_result(work(item))
         except BaseException as error:
             future.set_exception(error)
-        del job, future, work, item  # or an idle thread would keep the pool's owner alive
+        del job, future, work, item  # through these, an idle thread would keep the pool's owner alive
 
 
 def _stop(jobs: _Jobs, threads: list[threading.Thread]) -> None:

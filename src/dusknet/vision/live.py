@@ -15,7 +15,7 @@ from PIL import Image
 from dusknet.errors import DusknetError, naming
 
 Kind = Literal["page", "mjpeg", "json"]
-"""A page that shows the frames, the bare frames, or one endless JSON array."""
+"""What a server sends: a page that shows the frames, the bare frames as MJPEG, or one endless JSON array."""
 
 _PAGE = b"""<!doctype html><meta charset="utf-8"><title>dusknet</title>
 <body style="margin:0;background:#111">
@@ -24,6 +24,8 @@ _PART = b"Content-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n--frame\r\
 
 
 class LiveServer(ThreadingHTTPServer):
+    """A web server, running in a thread, that sends each client whatever was last published."""
+
     daemon_threads = True
 
     def __init__(self, address: str, kind: Kind) -> None:
@@ -40,8 +42,10 @@ class LiveServer(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.05,), name="dusknet-live", daemon=True).start()
 
     def show(self, picture: Image.Image) -> None:
+        """Publishes a picture, which is encoded only if somebody is watching."""
+
         @cache
-        def encoded() -> bytes:  # only if somebody is watching
+        def encoded() -> bytes:
             file = io.BytesIO()
             picture.convert("RGB").save(file, "JPEG", quality=80)
             return file.getvalue()
@@ -49,6 +53,7 @@ class LiveServer(ThreadingHTTPServer):
         self.publish(encoded)
 
     def publish(self, content: Callable[[], bytes]) -> None:
+        """Makes `content` the newest item. Each client's thread calls it when that client is ready."""
         with self.changed:
             self.newest = content
             self.changed.notify_all()
@@ -74,7 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         host = re.sub(r":[0-9]+$", "", self.headers.get("Host", "localhost"))
-        # A web page could otherwise point a name of its own at this machine, and watch.
+        # Checking the Host header stops DNS rebinding, by which any web page could watch a private view.
         private = ipaddress.ip_address(str(self.server.server_address[0])).is_loopback
         if private and not re.fullmatch(r"localhost|127[0-9.]+", host):
             self.send_error(403)
@@ -98,6 +103,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def _stream(self, content_type: str, opening: bytes, wrap: Callable[[bytes, bool], bytes], ending: bytes) -> None:
+        """Sends the newest item again and again until the server closes. `wrap` is told if an item is the first."""
         self._start(content_type)
         self.wfile.write(opening)
         server, sent = self.server, None
