@@ -2,10 +2,14 @@
 
 import functools
 import hashlib
+import logging
+import os
 import threading
+import traceback
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from videos import SECRET
 
 import dusknet
 from dusknet import DusknetError, zoo
@@ -62,6 +66,38 @@ def test_a_mirror(server, monkeypatch):
     monkeypatch.setitem(zoo.MODELS, zoo.DEFAULT, elsewhere)
     monkeypatch.setenv("DUSKNET_MIRROR", server.url)
     assert dusknet.load().names == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("mirror", ["http://me:{1}@{0}", "http://{0}/?token={1}", "http://{0}/{1}", "me:{1}@{0}"])
+def test_a_mirrors_secret_is_in_no_output_log_or_exception(server, monkeypatch, capfd, caplog, mirror):
+    monkeypatch.setenv("DUSKNET_MIRROR", mirror.format(server.url.removeprefix("http://"), SECRET))
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "log_message", lambda *_: None)
+    caplog.set_level(logging.DEBUG)
+    try:
+        shown = str(zoo.fetch(zoo.DEFAULT))
+    except DusknetError as error:
+        assert "127.0.0.1" in str(error)
+        shown = "".join(traceback.format_exception(error.__context__ or error))
+    assert ("net.weights" in shown) == (mirror in ("http://me:{1}@{0}", "http://{0}/?token={1}"))
+    assert SECRET not in shown + caplog.text + capfd.readouterr().err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_downloads_follow_the_umask_and_a_full_cache_is_only_read(server, monkeypatch):
+    previous = os.umask(0o027)
+    try:
+        files = zoo.fetch(zoo.DEFAULT)
+    finally:
+        os.umask(previous)
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o640}
+    monkeypatch.setattr(zoo, "replacing", None)
+    assert zoo.fetch(zoo.DEFAULT) == files
+
+
+def test_a_cache_that_cannot_be_written_gets_a_remedy(server, tmp_path):
+    (tmp_path / "cache").write_text("a file")
+    with pytest.raises(DusknetError, match=r"cannot write it.*set DUSKNET_CACHE"):
+        zoo.fetch(zoo.DEFAULT)
 
 
 def test_a_mistyped_name():

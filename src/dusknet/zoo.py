@@ -1,23 +1,28 @@
 """Models by name: one that comes with dusknet, and some that are fetched from their authors."""
 
 import os
+import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
-from dusknet.errors import DusknetError, suggestion
-from dusknet.formats.files import cache_folder
+from dusknet.errors import DusknetError, naming, suggestion
+from dusknet.formats.files import cache_folder, replacing
 
 DEFAULT = "yolov4-tiny"
 EMBEDDED = "codes"
 
 
 class Files(NamedTuple):
+    """The files of a model."""
+
     cfg: Path
     weights: Path | None
     names: Path | None = None
 
 
 class Download(NamedTuple):
+    """Where a file is published, and the hash that it must have."""
+
     url: str
     sha256: str
 
@@ -62,7 +67,7 @@ NAMES = (EMBEDDED, *MODELS)
 
 
 def fetch(name: str) -> Files:
-    """Downloads what is not in the cache yet. DUSKNET_MIRROR names a web folder that has the same files."""
+    """A model's files. Those not yet in the cache are downloaded, from the web folder DUSKNET_MIRROR if it is set."""
     if name == EMBEDDED:
         stem = Path(__file__).with_name("models") / name
         return Files(stem.with_suffix(".cfg"), stem.with_suffix(".weights"), stem.with_suffix(".names"))
@@ -72,22 +77,55 @@ def fetch(name: str) -> Files:
 
 
 def _fetched(model: str, download: Download) -> Path:
+    """A file in the cache, downloaded if it is missing or damaged. A cache that has it is only read."""
+    path = cache_folder() / "models" / download.url.rpartition("/")[2]
+    with naming(path):
+        if path.is_file() and _sha256(path) == download.sha256:
+            return path
+    folder, mark, query = os.environ.get("DUSKNET_MIRROR", "").strip().partition("?")
+    url = f"{folder.rstrip('/')}/{path.name}{mark}{query}" if folder else download.url
+    try:
+        with replacing(path) as draft:
+            with draft.open("wb") as file:
+                failure = _download(url, file)
+            if failure or _sha256(draft) != download.sha256:
+                raise _NotFetched(failure or "it has the wrong SHA-256")
+    except DusknetError as error:
+        raise DusknetError(f"{error}; to fetch {model}, set DUSKNET_CACHE to a folder that you can write") from error
+    except _NotFetched as error:
+        from dusknet.formats.addresses import public_name
+
+        raise DusknetError(
+            f"cannot fetch {public_name(url) if folder else url} for {model} ({error}); save it as {path}, "
+            f"or give --cfg and --weights, or try --model {EMBEDDED}, which needs no network"
+        ) from None
+    return path
+
+
+class _NotFetched(Exception):
+    """A download failed. The message gives the cause, without the address."""
+
+
+def _download(url: str, file: IO[bytes]) -> str | None:
+    """Why it failed, if it did. The libraries' own exceptions and logs would show a mirror's password."""
+    import logging
+
+    import pooch  # importing it takes longer than a detection
+
+    print(f"Downloading {url.partition('?')[0].rpartition('/')[2]}", file=sys.stderr)
+    log = logging.getLogger("urllib3.connectionpool")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        pooch.downloaders.choose_downloader(url)(url, file, None)
+    except (OSError, ValueError) as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        return f"HTTP {status}" if status else getattr(error, "strerror", None) or type(error).__name__
+    finally:
+        log.disabled = was_disabled
+    return None
+
+
+def _sha256(path: Path) -> str:
     import hashlib
 
-    path = cache_folder() / "models" / download.url.rpartition("/")[2]
-    # Importing pooch takes longer than a detection, so a file that is already there does without it.
-    if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == download.sha256:
-        return path
-    import pooch
-
-    mirror = os.environ.get("DUSKNET_MIRROR")
-    url = f"{mirror.rstrip('/')}/{path.name}" if mirror else download.url
-    try:
-        pooch.retrieve(url, f"sha256:{download.sha256}", path.name, path.parent)
-    except (OSError, ValueError) as error:
-        cause = "it has the wrong SHA-256" if "SHA256" in str(error) else type(error).__name__
-        raise DusknetError(
-            f"cannot fetch {url} for {model} ({cause}); save it as {path}, or give --cfg and --weights, "
-            f"or try --model {EMBEDDED}, which needs no network"
-        ) from error
-    return path
+    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -22,8 +22,9 @@ _PARTS = re.compile(
     r"\W*(?:(?P<scheme>[a-z]{2,6})(?:[:;]/+|//))?(?:[^/?#]*@)?(?P<host>[^/?#]*)(?P<rest>.*)", re.IGNORECASE | re.DOTALL
 )
 _PORT = r"(?::[0-9]{1,5})?"
-_HOST = re.compile(rf"(?:[\w.-]+|\[[0-9a-fA-F:.]+\]){_PORT}")
-_IP_HOST = re.compile(rf"(?:^|//|@)((?:[0-9]{{1,3}}\.){{3}}[0-9]{{1,3}}{_PORT})(?:/|$)")
+_IP = r"(?:[0-9]{1,3}\.){3}[0-9]{1,3}"
+_HOST = re.compile(rf"(?:{_IP}|(?:[\w-]+\.)*[^\W0-9][\w-]*\.?|\[[0-9a-fA-F:.]+\]){_PORT}")
+_IP_HOST = re.compile(rf"(?:^|//|@)({_IP}{_PORT})(?:/|$)")
 
 _WORD = r"(?:[A-Z]?[a-z]{1,11}|[A-Z]{1,5})"
 _NUMBERED = r"(?i:cam|camera|ch|channel|stream|track|profile|video|live|av|h|v|mp|mpeg)?[0-9]{1,3}"
