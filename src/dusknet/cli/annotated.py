@@ -1,70 +1,115 @@
 """Annotated copies of a run's sources."""
 
-import itertools
+import os
+import re
+import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack
 from pathlib import Path
 
 from PIL import Image
 
-from dusknet.cli.outputs import PICTURE_SUFFIXES, is_annotated, save_picture, video_file
+from dusknet.cli.outputs import PICTURE_SUFFIXES, save_picture
+from dusknet.cli.recording import Recording, numbered
 from dusknet.errors import naming
+from dusknet.formats.outputs import is_replaceable
 from dusknet.inference.streaming import Frame
 from dusknet.utils.workers import Workers
 from dusknet.vision.sources import Moment, Video
 
 _MOST_THREADS = 4
-"""Each holds a picture three times over."""
+"""Each thread that saves a picture holds three copies of it."""
+_LONGEST_STEM = 100
 
 
-class Album(ExitStack):
-    """A folder of annotated pictures and videos, named after their sources.
+class AnnotatedWriter(ExitStack):
+    """A folder of annotated pictures and videos, with the names and the subfolders of their sources.
 
     Drawing and saving a photo take longer than finding its boxes, so other threads do that. They finish on exit.
     """
 
     def __init__(self, folder: Path, inputs: Iterable[Path | Video], threads: int) -> None:
         super().__init__()
-        self.folder = folder
         with naming(folder, "make a folder of"):
             folder.mkdir(parents=True, exist_ok=True)
-        files = (source.source if isinstance(source, Video) else source for source in inputs)
-        resolved, home = (file.resolve() for file in files if isinstance(file, Path)), folder.resolve()
-        # Folded, because many file systems take two cases for one name.
-        self._taken = {path.name.casefold() for path in resolved if path.parent == home}
-        self._recording: tuple[Video, Callable[[Image.Image, Moment], None]] | None = None
-        self.paths: list[Path] = []
+        sources = (source.source if isinstance(source, Video) else source for source in inputs)
+        files = [source for source in sources if isinstance(source, Path) and os.path.exists(source)]  # noqa: PTH110
+        self._folder, self._root = folder, _common_folder(files)
+        self._taken = set(map(_identity, files))
+        self._candidates: dict[Path, Iterator[Path]] = {}
+        self.count, self.last_path = 0, folder
         self._threads, self._saving = min(threads, _MOST_THREADS), deque[Future[None]]()
-        self._workers = Workers(self._threads, "dusknet-album")
+        self._workers = Workers(self._threads, "dusknet-annotate")
         self.callback(self._workers.stop)
         self.callback(self._wait, 0)
-        self._video = self.enter_context(ExitStack())
+        self._live: dict[Video, Recording] = {}
+        self._finite: Recording | None = None
+        self._closing_finite = self.enter_context(ExitStack())
 
     def add(self, frame: Frame, draw: Callable[[], Image.Image]) -> None:
-        source = frame.source if isinstance(frame.source, Path) else Path("live")
-        if frame.moment is None:
-            self._wait(self._threads - 1)
-            path = self._claim(source.stem, source.suffix if source.suffix.lower() in PICTURE_SUFFIXES else ".jpg")
-            self._saving.append(self._workers.submit(lambda path: save_picture(draw(), path), path))
+        """Saves a picture, or adds a frame to its video."""
+        if frame.moment is not None:
+            picture = draw()
+            self._recording(frame.moment, picture.size).write(picture, frame.moment)
             return
-        if self._recording is None or self._recording[0] is not frame.moment.video:
-            self._video.close()
-            write = self._video.enter_context(video_file(self._claim(source.stem, ".mp4")))
-            self._recording = frame.moment.video, write
-        self._recording[1](draw(), frame.moment)
+        self._wait(self._threads - 1)
+        path = self._path_for(frame.source)
+        path = self._claim(path if path.suffix.lower() in PICTURE_SUFFIXES else path.with_suffix(".jpg"))
+        is_file = isinstance(frame.source, Path)  # an address may be a camera's snapshot, which cannot be had again
+        self._saving.append(self._workers.submit(lambda to: save_picture(draw(), to, reproducible=is_file), path))
+
+    def _recording(self, moment: Moment, size: tuple[int, int]) -> Recording:
+        """The open file of a frame's video. Live sources take turns, and finite videos follow one another."""
+        if moment.live:
+            if moment.video not in self._live:
+                path = self._path_for(moment.video.name)
+                path = path.with_name(f"{path.stem}-{time.strftime('%Y%m%d-%H%M%S')}.mp4")
+                self._live[moment.video] = self.enter_context(Recording(path, moment, size))
+                self.count, self.last_path = self.count + 1, self._live[moment.video].path
+            return self._live[moment.video]
+        if self._finite is None or moment.number == 0:
+            self._closing_finite.close()
+            path = self._claim(self._path_for(moment.video.name).with_suffix(".mp4"))
+            self._finite = self._closing_finite.enter_context(Recording(path, moment, size))
+        return self._finite
+
+    def _path_for(self, source: Path | str | None) -> Path:
+        """Where a copy belongs. The public name of an address or a camera becomes a file's name."""
+        if isinstance(source, Path):
+            path = Path(os.path.abspath(source))  # noqa: PTH100 (resolving would leave a linked folder)
+            return self._folder / path.relative_to(self._root if path.is_relative_to(self._root) else path.anchor)
+        name = re.sub(r"^\w+://", "", str(source))
+        suffix = re.search(r"\.(jpe?g|png|mp4)(?=$|[?#])", name, re.IGNORECASE)
+        stem = "-".join(re.findall(r"[\w.]+", name.replace(suffix[0], "") if suffix else name))
+        return self._folder / f"{stem[-_LONGEST_STEM:].strip('.')}{suffix[0] if suffix else '.jpg'}"
+
+    def _claim(self, wanted: Path) -> Path:
+        """The first name, from `wanted` on, that is no input, no output of this run, and no file that must stay."""
+        candidates = self._candidates.setdefault(wanted, numbered(wanted))
+        path = next(path for path in candidates if _identity(path) not in self._taken and _is_free(path))
+        self._taken.add(_identity(path))
+        self.count, self.last_path = self.count + 1, path
+        return path
 
     def _wait(self, most_unsaved: int) -> None:
         while len(self._saving) > most_unsaved:
             self._saving[0].result()  # a failure stays first, so that no later one is reported in its place
             self._saving.popleft()
 
-    def _claim(self, stem: str, suffix: str) -> Path:
-        for name in itertools.chain([stem + suffix], (f"{stem}-{number}{suffix}" for number in itertools.count(2))):
-            path = self.folder / name
-            if name.casefold() not in self._taken and (not path.exists() or is_annotated(path)):
-                break
-        self._taken.add(name.casefold())
-        self.paths.append(path)
-        return path
+
+def _common_folder(files: list[Path]) -> Path:
+    """The deepest folder that holds all the files. On Windows, those on another drive than the first do not count."""
+    folders = [Path(os.path.abspath(folder)) for folder in dict.fromkeys(file.parent for file in files)]  # noqa: PTH100
+    return Path(os.path.commonpath([f for f in folders if f.anchor == folders[0].anchor])) if folders else Path()
+
+
+def _identity(path: Path) -> str:
+    """What two names of one file have in common. It is folded, since many file systems take two cases for one."""
+    return os.path.realpath(path).casefold()
+
+
+def _is_free(path: Path) -> bool:
+    """A name at which nothing exists is free even if it cannot be written, so that saving reports the cause."""
+    return not os.path.lexists(path) or is_replaceable(path)

@@ -1,6 +1,7 @@
 """Name the likeliest classes of pictures."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from dusknet.cli import options
 from dusknet.cli.problems import Problems
@@ -23,7 +24,9 @@ def run(arguments: Namespace) -> int:
     model.free_parameters()
     for path in with_progress(pictures, len(pictures), "Classifying"):
         try:
-            pixels = model.read(str(path))
+            if not isinstance(path, Path):
+                raise DusknetError(f"{path}: classify takes only picture files")
+            pixels = model.read(path)
         except DusknetError as error:
             problems.report(error)
             continue

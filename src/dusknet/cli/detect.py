@@ -8,12 +8,14 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dusknet.cli import options
 from dusknet.cli.problems import Problems
 from dusknet.cli.terminal import counted, say, with_progress
+from dusknet.errors import DusknetError
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -27,18 +29,23 @@ def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--out",
-        type=Path,
+        type=options.path,
         metavar="DIR",
         help="for annotated copies (default: predictions; none with --json or --show)",
     )
-    add("--json", type=Path, metavar="FILE", help="for results in Darknet's schema; - prints them")
+    add("--json", type=options.path, metavar="FILE", help="for results in Darknet's schema; - prints them")
     add("--show", action="store_true", help="watch in a browser")
     add("--port", default="0", metavar="[HOST:]PORT", help="for --show (default: a free one, for this machine only)")
     add("--threshold", type=float, default=0.25, help="the score to exceed (default: 0.25)")
     add("--nms", type=float, default=0.45, help="the overlap above which the worse box goes (default: 0.45)")
     add("--tile", action="store_true", help="also look at overlapping tiles, for small objects in large pictures")
     add("--shard", type=_shard, metavar="I/N", help="take every Nth source, from the Ith on; I counts from 0")
-    add("--font", type=Path, metavar="FILE", help="for the labels (default: an installed one that has their letters)")
+    add(
+        "--font",
+        type=options.path,
+        metavar="FILE",
+        help="for labels (default: an installed one with their letters)",
+    )
     options.add_model(parser, letterbox=True)
     options.add_engine(parser)
 
@@ -51,8 +58,8 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def run(arguments: Namespace) -> int:
-    from dusknet.cli.annotated import Album
-    from dusknet.cli.outputs import json_array, result_of, terminating_gently
+    from dusknet.cli.annotated import AnnotatedWriter
+    from dusknet.cli.outputs import json_array, result_of, terminating_gently, visible
     from dusknet.cli.viewer import viewer
     from dusknet.vision.detections import tally
 
@@ -72,42 +79,46 @@ def run(arguments: Namespace) -> int:
     with terminating_gently(), ExitStack() as stack:
         append = stack.enter_context(json_array(json)) if json else None
         draws = arguments.out or not (json or arguments.show)
-        album = stack.enter_context(Album(folder, every_source, model.threads)) if draws else None
+        annotated = stack.enter_context(AnnotatedWriter(folder, every_source, model.threads)) if draws else None
         view = stack.enter_context(viewer(arguments.port)) if arguments.show else None
         for frame in with_progress(frames, _length(sources), "Detecting"):
-            done += 1
+            frame, done = replace(frame, detections=visible(frame.detections)), done + 1
             totals.update(frame.detections.labels)
             if frame.moment is None:
                 say(f"{frame.source}: {frame.detections}", report)
             if append:
                 number = frame.moment.number if frame.moment else shard + shards * (done + problems.unread - 1)
-                append(result_of(frame, 1 + number))
-            draw = functools.cache(functools.partial(_annotated, frame, arguments.font))
+                append(result_of(frame, 1 + number), live=frame.is_live)
+            draw = functools.cache(functools.partial(_drawn, frame, arguments.font))
             if view:
                 view.show(draw())
-            if album:
-                album.add(frame, draw)
+            if annotated:
+                annotated.add(frame, draw)
         if done + problems.unread > 1:
             unread = f"; {problems.unread} could not be read" if problems.unread else ""
             say(
                 f"{counted(done, 'picture')} in {time.perf_counter() - start:.2f} s: {tally(totals, 6)}{unread}", report
             )
-    if album and album.paths:
-        say(f"Annotated: {album.paths[0] if len(album.paths) == 1 else album.folder}", report)
+    if annotated and annotated.count:
+        say(f"Annotated: {annotated.last_path if annotated.count == 1 else folder}", report)
     if json and not report:
         say(f"Results: {json}")
     return problems.exit_code
 
 
-def _annotated(frame: "Frame", font: Path | None) -> "Image.Image":
+def _drawn(frame: "Frame", font: Path | None) -> "Image.Image":
     return frame.detections.draw(frame.image, font=font)
 
 
 def _length(sources: Sequence["Path | Video"]) -> int | None:
+    """The number of pictures and frames, for the progress bar, if it is known."""
     videos = [source for source in sources if not isinstance(source, Path)]
     if not videos:
         return len(sources)
-    from dusknet.vision.video import duration_in_frames
+    try:
+        from dusknet.vision.video.reader import frame_count
+    except DusknetError:  # PyAV is missing, which each video reports in its turn
+        return None
 
-    lengths = [length for video in videos if (length := duration_in_frames(video))]
+    lengths = [length for video in videos if (length := frame_count(video))]
     return len(sources) - len(videos) + sum(lengths) if len(lengths) == len(videos) else None

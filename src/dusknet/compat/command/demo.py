@@ -1,4 +1,4 @@
-"""detector demo."""
+"""`darknet detector demo`: detection in a video or a camera's frames, with Darknet's output lines."""
 
 import json
 import sys
@@ -8,19 +8,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from dusknet.cli.outputs import (
-    is_annotated,
-    json_array,
-    refuse_to_replace,
-    result_of,
-    save_picture,
-    terminating_gently,
-    video_file,
-)
+from dusknet.cli.outputs import json_array, result_of, save_picture, terminating_gently, visible
+from dusknet.cli.recording import Recording
 from dusknet.cli.viewer import viewer
 from dusknet.compat.command import lines
 from dusknet.compat.command.arguments import Arguments
-from dusknet.errors import DusknetError
+from dusknet.errors import DusknetError, warn
+from dusknet.formats.files import user_path
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
 from dusknet.inference.streaming import Frame, Streamer
@@ -32,18 +26,21 @@ from dusknet.vision.sources import Video, find_sources
 
 def demo(arguments: Arguments, data: str, cfg: str, weights: str, name: str = "") -> None:
     model, threshold = arguments.model(data, cfg, weights), arguments.get("thresh", 0.25)
-    source = find_sources(name)[0] if name else Video(arguments.get("c", 0), live=True)
+    nms, skipped = arguments.get("nms", 0.45), arguments.get("skip_classes", ())
+    source, *others = find_sources(name) if name else [Video(arguments.get("c", 0))]
+    if others:
+        raise DusknetError(f"{name}: detector demo takes one video; for several, run dusknet detect")
     video = source if isinstance(source, Video) else Video(source)
     if arguments.get("avgframes", 1) > 1:
-        detect = _averaging(model, threshold, arguments["avgframes"])
+        detect = _averaging(model, threshold, nms, arguments["avgframes"])
         frames = Streamer(model.read, lambda pictures: list(map(detect, pictures)), 1).frames(video)
     else:
-        frames = model.stream(video, threshold)
+        frames = model.stream(video, threshold, nms)
     with terminating_gently(), ExitStack() as stack:
         deliver = _outputs(arguments, video, stack)
         start = before = time.perf_counter()
         for count, frame in enumerate(frames, 1):
-            found, now = lines.visible(frame.detections), time.perf_counter()
+            found, now = visible(frame.detections, skipped), time.perf_counter()
             deliver(replace(frame, detections=found), count)
             print("\033[H\033[J" * sys.stdout.isatty() + "Objects:\n")
             for rows in lines.by_box(found):
@@ -58,38 +55,41 @@ def demo(arguments: Arguments, data: str, cfg: str, weights: str, name: str = ""
 
 
 def _outputs(arguments: Arguments, video: Video, stack: ExitStack) -> Callable[[Frame, int], None]:
+    """Opens the files and servers that the flags ask for, and gives a function that sends a frame to them all."""
+
     def server(flag: str, kind: Kind) -> LiveServer | None:
         return stack.enter_context(LiveServer(arguments[flag], kind)) if arguments.get(flag, "-1") != "-1" else None
 
-    record = append = None
-    if arguments["out_filename"]:
-        out = Path(arguments["out_filename"])
-        if out.exists() and isinstance(video.source, Path) and out.resolve() == video.source.resolve():
-            raise DusknetError(f"{out}: this is the input; choose another name")
-        refuse_to_replace(out, lambda _: is_annotated(out))
-        record = stack.enter_context(video_file(out))
-    if arguments["json_file_output"]:
-        append = stack.enter_context(json_array(Path(arguments["json_file_output"])))
+    out = user_path(arguments["out_filename"]) if arguments["out_filename"] else None
+    if out and out.exists() and isinstance(video.source, Path) and out.resolve() == video.source.resolve():
+        raise DusknetError(f"{out}: this is the input; choose another name")
+    json_name = arguments["json_file_output"]
+    append = stack.enter_context(json_array(user_path(json_name))) if json_name else None
+    recording: Recording | None = None
     results, screens = server("json_port", "json"), [server("mjpeg_port", "mjpeg")]
     if not (arguments["dont_show"] or arguments["benchmark"] or arguments["prefix"]):
         screens.append(stack.enter_context(viewer()))
 
     def deliver(frame: Frame, count: int) -> None:
-        assert frame.moment is not None
+        nonlocal recording
+        if frame.moment is None:
+            raise DusknetError(f"{video}: this is a picture, and no video; run dusknet detect on it")
         result = result_of(frame, count)
         if append:
-            append(result)
+            append(result, live=frame.is_live)
         if results:
             results.publish(lambda: json.dumps(result).encode())
-        if not (record or any(screens) or arguments["prefix"]):
+        if not (out or any(screens) or arguments["prefix"]):
             return
         picture = to_pillow(frame.image) if arguments["dontdraw_bbox"] else frame.detections.draw(frame.image)
-        if record:
-            record(picture, frame.moment)
+        if out and not recording:
+            recording = stack.enter_context(Recording(out, frame.moment, picture.size))
+            if recording.path != out:
+                warn(f"{out} exists, so this recording is {recording.path}")
+        if recording:
+            recording.write(picture, frame.moment)
         if arguments["prefix"]:
-            still = Path(f"{arguments['prefix']}_{count:08d}.jpg")
-            refuse_to_replace(still, lambda _: is_annotated(still))
-            save_picture(picture, still)
+            save_picture(picture, user_path(f"{arguments['prefix']}_{count:08d}.jpg"), reproducible=not frame.is_live)
         for screen in filter(None, screens):
             if count % (max(0, arguments.get("s", 0)) + 1) == 0:
                 screen.show(picture)
@@ -97,15 +97,15 @@ def _outputs(arguments: Arguments, video: Video, stack: ExitStack) -> Callable[[
     return deliver
 
 
-def _averaging(model: Model, threshold: float, frames: int) -> Callable[[Pixels], Detections]:
-    """Steadies the boxes by a running mean of the heads' outputs."""
+def _averaging(model: Model, threshold: float, nms: float, frames: int) -> Callable[[Pixels], Detections]:
+    """A detector that steadies the boxes by a running mean of the heads' outputs over about `frames` frames."""
     means: list[Array] = []
 
     def detect(pixels: Pixels) -> Detections:
         fit = model.fit(pixels)
         outputs = model.run(pixels, fit)
         means[:] = [mean + (output - mean) / frames for mean, output in zip(means or outputs, outputs, strict=True)]
-        found = model.heads.candidates(means, fit, threshold).suppressed(0.45, model.heads.nms_exponent)
+        found = model.heads.candidates(means, fit, threshold).suppressed(nms, model.heads.nms_exponent)
         return Detections(*found, model.names, fit.picture)
 
     return detect
