@@ -1,22 +1,26 @@
-"""darknet.py's functions, with the same arguments and return shapes. Nothing needs freeing."""
+"""The functions of darknet.py in AlexeyAB's and hank-ai's forks, with the same arguments and return shapes."""
 
 import ctypes
+import hashlib
 import os
-import random
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from ctypes import POINTER, c_float, c_int, pointer  # noqa: F401 (scripts reach these through the module)
+from collections.abc import Mapping, Sequence
+from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_void_p, pointer  # noqa: F401 (scripts use darknet.c_int)
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dusknet import __version__
 from dusknet.compat.devices import gpu_or_cpu
 from dusknet.compat.hierarchy import check_tree_threshold
 from dusknet.compat.image import IMAGE
+from dusknet.compat.log import VERSION_LINE, open_log
+from dusknet.compat.structures import BOX, DETECTION, DETNUMPAIR, METADATA, Boxes  # noqa: F401 (as above)
 from dusknet.data.datasets import DataFile
 from dusknet.engines.native.nms import suppress, zero_suppressed
 from dusknet.errors import DusknetError
+from dusknet.formats.files import user_path
 from dusknet.graph.ops import Array
 from dusknet.inference.model import load
 from dusknet.inference.postprocess import Candidates
@@ -24,67 +28,63 @@ from dusknet.layers.decoder import Rows
 from dusknet.vision.boxes import corners
 from dusknet.vision.drawing import draw_boxes as draw_on_canvas
 from dusknet.vision.fit import Fit
-from dusknet.vision.pictures import read_picture, to_pillow
+from dusknet.vision.pictures import read_picture, to_pillow, with_channels
 
 Text = str | bytes | os.PathLike[str]
 Found = tuple[Any, Any, tuple[float, ...]]
 """A name, a confidence, and a box's centre x, centre y, width and height."""
 
 _device = "cpu"
-
-
-class BOX(NamedTuple):
-    x: float
-    y: float
-    w: float
-    h: float
-
-
-class DETECTION(NamedTuple):
-    bbox: BOX
-    classes: int
-    best_class_idx: int
-    prob: Array
-    objectness: float
-
-
-class DETNUMPAIR(NamedTuple):
-    num: int
-    dets: "Boxes"
-
-
-class METADATA(NamedTuple):
-    classes: int
-    names: list[bytes]
-
-
-class Boxes:
-    """What `get_network_boxes` gives. NMS zeroes its scores in place."""
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
-
-    def __len__(self) -> int:
-        return len(self.rows.boxes)
-
-    def __getitem__(self, index: int) -> DETECTION:
-        box, (objectness,), scores = (part[index] for part in self.rows)
-        return DETECTION(
-            BOX(*box.tolist()), len(scores), int(scores.argmax()) if scores.any() else -1, scores, float(objectness)
-        )
-
-    def __iter__(self) -> Iterator[DETECTION]:
-        return map(self.__getitem__, range(len(self)))
+_log: Path | None = None
 
 
 class Network:
+    """What the C library's network pointer stands for."""
+
     def __init__(self, cfg: Text, weights: Text) -> None:
         self.model = load(_path(cfg), _path(weights), device=_device, exif=False)
         self.last = threading.local()  # each thread's latest outputs
+        self.skipped_classes: set[int] = set()
+
+
+class LoadedNetwork(NamedTuple):
+    """What `load_network` returns: this triple in AlexeyAB's fork, and its network in hank-ai's. It acts as both."""
+
+    network: Network
+    class_names: list[str]
+    class_colors: dict[str, tuple[int, ...]]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.network, name)
 
 
 def _path(text: Text) -> Path:
-    return Path(os.fsdecode(text))
+    return user_path(os.fsdecode(text))
+
+
+def version_string() -> bytes:
+    return __version__.encode()
+
+
+version_short = version_string
+
+
+def show_version_info() -> None:
+    if _log:
+        open_log(_log).close()  # opening it writes the version line
+    else:
+        print(VERSION_LINE)
+
+
+def set_output_stream(filename: Text | None) -> None:
+    """Sends the library's messages to a file, or to standard output again. The version line is the only one."""
+    global _log
+
+    _log = _path(filename).absolute() if filename else None
+
+
+def set_verbose(flag: bool) -> None:
+    """Does nothing: there are no load messages to turn on."""
 
 
 def set_gpu(index: int) -> None:
@@ -110,12 +110,10 @@ def load_meta(data: Text) -> METADATA:
     return METADATA(len(names), [name.encode() for name in names])
 
 
-def load_network(
-    config_file: Text, data_file: Text, weights: Text, batch_size: int = 1
-) -> tuple[Network, list[str], dict[str, Any]]:
+def load_network(config_file: Text, data_file: Text, weights: Text, batch_size: int = 1) -> LoadedNetwork:
     network = Network(config_file, weights)
     names = DataFile(_path(data_file)).names(len(network.model.names))
-    return network, names, class_colors(names)
+    return LoadedNetwork(network, names, class_colors(names))
 
 
 def network_width(net: Network) -> int:
@@ -126,8 +124,34 @@ def network_height(net: Network) -> int:
     return net.model.size[1]
 
 
+def network_dimensions(net: Network, *out: Any) -> tuple[int, int, int]:
+    """Width, height and channels. They are also stored in `out`: three c_int, or pointers to them."""
+    dimensions = (*net.model.size, net.model.channels)
+    for place, value in zip(out, dimensions, strict=False):
+        _store(place, value)
+    return dimensions
+
+
+def _store(place: Any, value: int) -> None:
+    """Fills an `int *` argument, for which ctypes takes a pointer, a reference or the c_int itself."""
+    ctypes.cast(byref(place) if isinstance(place, c_int) else place, POINTER(c_int))[0] = value
+
+
+def add_skipped_class(net: Network, class_id: int) -> None:
+    net.skipped_classes.add(class_id)
+
+
+def del_skipped_class(net: Network, class_id: int) -> None:
+    net.skipped_classes.discard(class_id)
+
+
+def clear_skipped_classes(net: Network) -> None:
+    net.skipped_classes.clear()
+
+
 def class_colors(names: Sequence[Any]) -> dict[Any, tuple[int, ...]]:
-    return {name: tuple(random.randint(0, 255) for _ in range(3)) for name in names}
+    """A colour for each name: the same in every run, and the same as in hank-ai's fork."""
+    return {name: tuple(hashlib.md5(str(name).encode(), usedforsecurity=False).digest()[:3]) for name in names}
 
 
 def make_image(w: int, h: int, c: int) -> IMAGE:
@@ -144,8 +168,9 @@ def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
     image.fill(pixels.reshape(image.h, image.w, image.c))
 
 
-def load_image(path: Text, w: int = 0, h: int = 0) -> IMAGE:
-    image = IMAGE.of(read_picture(_path(path)))
+def load_image(path: Text, w: int = 0, h: int = 0, c: int = 0) -> IMAGE:
+    pixels = read_picture(_path(path), alpha=c == 4)
+    image = IMAGE.of(with_channels(pixels, c) if c else pixels)
     return image.fitted(Fit.stretch((image.w, image.h), (w, h))) if w and h else image
 
 
@@ -199,8 +224,10 @@ def get_network_boxes(
     boxes = (Fit.letterbox if letter else Fit.stretch)((w, h), net.model.size).to_picture(rows.boxes)
     scale = np.array([1, 1] * 2 if relative else [w, h] * 2, np.float32)
     if count is not None:
-        ctypes.cast(count, POINTER(c_int))[0] = len(boxes)
-    return Boxes(Rows(boxes * scale, rows.objectness, rows.scores * (rows.scores > thresh)))
+        _store(count, len(boxes))
+    scores = rows.scores * (rows.scores > thresh)
+    scores[:, list(net.skipped_classes.intersection(range(scores.shape[1])))] = 0
+    return Boxes(Rows(boxes * scale, rows.objectness, scores))
 
 
 def network_predict_batch(

@@ -1,4 +1,4 @@
-"""Output that several commands have, as Darknet words it."""
+"""The output lines that several `darknet` commands share, in Darknet's wording."""
 
 import math
 from collections import defaultdict

@@ -11,9 +11,12 @@ from dusknet.cli.outputs import json_array, result_of, save_picture
 from dusknet.cli.problems import Problems
 from dusknet.cli.terminal import complain, printable
 from dusknet.compat.command import lines
-from dusknet.compat.command.arguments import Arguments
-from dusknet.data.datasets import label_paths
-from dusknet.errors import DusknetError, naming
+from dusknet.compat.command.arguments import Arguments, file_name
+from dusknet.compat.command.outputs import set_aside
+from dusknet.errors import DusknetError
+from dusknet.formats.labels import label_paths
+from dusknet.formats.outputs import writing
+from dusknet.inference.loading import beside
 from dusknet.inference.model import Model
 from dusknet.inference.streaming import Frame
 from dusknet.layers.architecture import Architecture
@@ -26,12 +29,14 @@ _PREDICTIONS = Path("predictions.jpg")
 def test(
     arguments: Arguments, data: str | None, cfg: str, weights: str, image: str = "", threshold: float = 0.25
 ) -> int:
-    model, problems = arguments.model(data, cfg, weights), Problems()
+    model, problems, saved = arguments.model(data, cfg, weights), Problems(), False
     with json_array(Path(arguments["out"])) if arguments["out"] else nullcontext() as append:
         for number, name, pixels in _pictures(model, image, problems):
             lines.print_heads(model)
             start = time.perf_counter()
-            found = lines.visible(model.detect(pixels, arguments.get("thresh", threshold)))
+            found = lines.visible(model.detect(pixels, arguments.get("thresh", threshold), arguments.get("nms", 0.45)))
+            for skipped in arguments.get("skip_classes", ()):
+                found = found[(found.class_id < skipped.start) | (found.class_id >= skipped.stop)]
             _print_time(name, start)
             for rows in lines.by_box(found):
                 for row in rows:
@@ -43,7 +48,10 @@ def test(
             if arguments["save_labels"]:
                 _save_labels(Path(name), found)
             if not (_PREDICTIONS.exists() and _PREDICTIONS.samefile(name)):
+                if not saved:
+                    set_aside(_PREDICTIONS)
                 save_picture(found.draw(pixels), _PREDICTIONS)
+                saved = True
                 if not arguments["dont_show"]:
                     complain(f"Saved {_PREDICTIONS}")
     return problems.exit_code
@@ -52,7 +60,7 @@ def test(
 def detect(arguments: Arguments, cfg: str, weights: str, image: str = "") -> int:
     """Darknet always takes COCO's names here. They are taken only for a model that can be COCO's."""
     data, described = Path("cfg/coco.data"), Architecture(Path(cfg))
-    is_coco = data.is_file() and described.classes == 80 and not Path(weights).with_suffix(".names").exists()
+    is_coco = data.is_file() and described.classes == 80 and not beside(Path(weights), ".names")
     return test(arguments, str(data) if is_coco else None, cfg, weights, image, threshold=0.24)
 
 
@@ -74,8 +82,9 @@ def _print_time(name: str, start: float) -> None:
 
 
 def _pictures(model: Model, image: str, problems: Problems) -> Iterator[tuple[int, str, Pixels]]:
-    for number, name in enumerate([image] if image else _prompted(), 1):
+    for number, typed in enumerate([image] if image else _prompted(), 1):
         try:
+            name = file_name(typed)
             yield number, name, model.read(name)
         except DusknetError as error:
             problems.report(error)
@@ -84,7 +93,7 @@ def _pictures(model: Model, image: str, problems: Problems) -> Iterator[tuple[in
 def _prompted() -> Iterator[str]:
     while True:
         print("Enter Image Path: ", end="", flush=True)
-        if not (line := sys.stdin.buffer.readline()):
+        if not (line := sys.stdin and sys.stdin.buffer.readline()):
             return
         if name := os.fsdecode(line).strip("\ufeff\r\n \"'"):
             yield name
@@ -97,5 +106,5 @@ def _save_labels(picture: Path, found: Detections) -> None:
         return
     path = next((path for path in elsewhere if path.parent.is_dir()), beside)
     rows = (f"{found.class_id[r]} " + " ".join(f"{v:2.4f}" for v in found.relative[r]) for r, *_ in lines.by_box(found))
-    with naming(path, "write"), path.open("x") as file:
-        file.writelines(f"{row}\n" for row in rows)
+    with writing(path, reproducible=False) as draft:  # people go on to correct labels
+        draft.write_text("".join(f"{row}\n" for row in rows))

@@ -4,7 +4,8 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,14 @@ import numpy as np
 from dusknet.cli.terminal import printable
 from dusknet.compat.command import lines
 from dusknet.compat.command.arguments import Arguments
+from dusknet.compat.command.outputs import set_aside
 from dusknet.data.datasets import DataFile
 from dusknet.engines.native.nms import suppress
 from dusknet.errors import DusknetError
 from dusknet.evaluation.classifier import ClassifierScores
 from dusknet.evaluation.detector import RESULTS_LOWEST_SCORE, RESULTS_NMS, score_detector
-from dusknet.formats.files import locate, replacing
+from dusknet.formats.files import locate
+from dusknet.formats.outputs import check_replaceable, writing
 from dusknet.inference.model import Model
 from dusknet.vision.boxes import overlap
 from dusknet.vision.detections import Detections
@@ -32,7 +35,7 @@ def _validation_key(files: DataFile) -> str:
 def mean_average_precision(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
     model, files, start = arguments.model(data, cfg, weights), arguments.data_file(data), time.monotonic()
     iou, threshold, points = arguments.get("iou_thresh", 0.5), arguments.get("thresh", 0.25), arguments.get("points", 0)
-    if points < 0 or points == 1:
+    if points == 1:
         raise DusknetError("-points takes 0, 11 or 101")
     samples = files.boxed(_validation_key(files), len(model.names))
     print("\n calculation mAP (mean average precision)...")
@@ -61,12 +64,27 @@ def valid(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
         files.options["eval"].text if "eval" in files.options else "voc",
         files.pictures(_validation_key(files)),
     )
-    if kind == "coco":
-        _write_coco(model, pictures, folder / f"{arguments.get('out', 'coco_results')}.json")
-    elif kind in ("imagenet", "bdd", "kitti"):
+    if kind in ("imagenet", "bdd", "kitti"):
         raise files.options["eval"].error(f"eval={kind} is not supported; use voc or coco")
+    if kind == "coco":
+        paths = [folder / f"{arguments.get('out', 'coco_results')}.json"]
     else:
-        _write_voc(model, pictures, folder, arguments.get("out", "comp4_det_test_"))
+        paths = [folder / f"{arguments.get('out', 'comp4_det_test_')}{stem}.txt" for stem in _file_stems(model.names)]
+    if not arguments["out"]:
+        set_aside(*paths)
+    for path in paths:
+        check_replaceable(path)
+    if kind == "coco":
+        _write_coco(model, pictures, paths[0])
+    else:
+        _write_voc(model, pictures, paths)
+
+
+def _file_stems(names: Sequence[str]) -> list[str]:
+    """A distinct stem for each class, which every file system takes, even one that ignores case."""
+    stems = [re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name) for name in names]
+    counts = Counter(stem.casefold() for stem in stems)
+    return [stem if counts[stem.casefold()] == 1 else f"{stem}_{index}" for index, stem in enumerate(stems)]
 
 
 def _results(model: Model, pictures: list[Path]) -> Iterator[Detections]:
@@ -83,7 +101,7 @@ def _write_coco(model: Model, pictures: list[Path], path: Path) -> None:
     numbers = [int(match[0]) for match in digits if match]
     ids = numbers if len(set(numbers)) == len(pictures) else [picture.stem for picture in pictures]
     categories = _COCO_IDS if len(model.names) == len(_COCO_IDS) else range(1, len(model.names) + 1)
-    with replacing(path) as draft, draft.open("w") as file:
+    with writing(path) as draft, draft.open("w") as file:
         separator = "[\n"
         for image_id, found in zip(ids, _results(model, pictures), strict=True):
             for class_id, box, score in zip(
@@ -100,17 +118,16 @@ def _write_coco(model: Model, pictures: list[Path], path: Path) -> None:
         file.write("[]\n" if separator == "[\n" else "\n]\n")
 
 
-def _write_voc(model: Model, pictures: list[Path], folder: Path, prefix: str) -> None:
-    stems = [re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name) for name in model.names]
-    rows: list[list[str]] = [[] for _ in stems]
+def _write_voc(model: Model, pictures: list[Path], paths: list[Path]) -> None:
+    rows: list[list[str]] = [[] for _ in paths]
     for picture, found in zip(pictures, _results(model, pictures), strict=True):
         for class_id, score, box in zip(
             found.class_id, found.confidence, (found.xyxy + 1).clip(1, found.size * 2), strict=True
         ):
             rows[class_id].append(f"{picture.stem} {score:f} " + " ".join(f"{edge:f}" for edge in box) + "\n")
-    for index, stem in enumerate(stems):
-        with replacing(folder / f"{prefix}{stem if stems.count(stem) == 1 else f'{stem}_{index}'}.txt") as draft:
-            draft.write_text("".join(rows[index]), "utf-8", "surrogateescape")
+    for path, of_class in zip(paths, rows, strict=True):
+        with writing(path) as draft:
+            draft.write_text("".join(of_class), "utf-8", "surrogateescape")
 
 
 def recall(arguments: Arguments, data: str, cfg: str, weights: str) -> None:

@@ -1,6 +1,7 @@
 """calc_anchors, partial, rnn generate, ops and speed."""
 
 import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -8,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from dusknet.compat.command.arguments import Arguments
+from dusknet.compat.command.outputs import writing_fixed_name
 from dusknet.data.anchors import find_anchors
-from dusknet.data.datasets import DataFile
 from dusknet.errors import DusknetError
-from dusknet.formats.files import replacing
+from dusknet.formats.outputs import writing
 from dusknet.formats.weights import read_weights
 from dusknet.graph.passes import flops_by_layer
 from dusknet.inference.generate import generate
@@ -21,10 +22,9 @@ from dusknet.layers.architecture import Architecture
 
 
 def calc_anchors(arguments: Arguments, data: str) -> None:
-    count, size = arguments.get("num_of_clusters", 5), (arguments.get("width", 0), arguments.get("height", 0))
-    if min(count, *size) < 1:
-        raise DusknetError("usage: darknet detector calc_anchors DATA -num_of_clusters 9 -width 416 -height 416")
-    files = DataFile(Path(data))
+    # Only hank-ai's fork can do without a size, and its default is 6 clusters where AlexeyAB's is 5.
+    count = arguments.get("num_of_clusters", 5 if arguments["width"] and arguments["height"] else 6)
+    size, files = (arguments.get("width", 416), arguments.get("height", 416)), arguments.data_file(data)
     samples = files.boxed("train", files.count("classes"))
     print(f"\n num_of_clusters = {count}, width = {size[0]}, height = {size[1]} ")
     print(f" read labels from {len(samples)} images ")
@@ -33,31 +33,32 @@ def calc_anchors(arguments: Arguments, data: str) -> None:
     counters = "counters_per_class = " + ", ".join(map(str, counts))
     text = ", ".join(f"{w:3.0f},{h:3.0f}" if size[0] > 32 else f"{w:2.4f},{h:2.4f}" for w, h in anchors.sizes)
     for name, content in (("counters_per_class.txt", counters), ("anchors.txt", text)):
-        with replacing(Path(name)) as draft:
+        with writing_fixed_name(Path(name)) as draft:
             draft.write_text(content)
     print(f"\n{counters}\n\n avg IoU = {100 * anchors.fit:2.2f} % \n\nSaving anchors to the file: anchors.txt ")
     print(f"anchors = {text}")
     if arguments["show"]:
         from dusknet.evaluation.plots import plot
 
-        with plot(Path("cloud.png"), (6, 6)) as axes:
+        with plot(Path("cloud.png"), (6, 6), writing_fixed_name) as axes:
             axes.scatter(labels[:, 3] * size[0], labels[:, 4] * size[1], s=2, alpha=0.4)
             axes.scatter(*anchors.sizes.T, color="tab:red")
             axes.set(xlabel="width", ylabel="height")
 
 
 def partial(arguments: Arguments, cfg: str, weights: str, out: str, count: str) -> None:
-    if not count.isdecimal():
-        raise DusknetError(f"{count} is not a number of layers")
-    if Path(out).resolve() in (Path(cfg).resolve(), Path(weights).resolve()):
+    if not re.fullmatch("[0-9]{1,9}", count):
+        raise DusknetError(f"{count} is not a number of layers; usage: darknet partial CFG WEIGHTS OUT N")
+    if os.path.realpath(out) in map(os.path.realpath, (cfg, weights)):
         raise DusknetError(f"{out}: this is an input; choose another name")
     specs = Architecture(Path(cfg)).specs_at(None)
     arrays = parameters.unpack(specs, read_weights(Path(weights)), partial=True)
     kept = [spec for spec in specs if spec.layer < int(count)]
     if missing := [spec.layer for spec in kept if spec.name not in arrays]:
         raise DusknetError(f"{weights}: it ends before layer {missing[0]}")
+    with writing(Path(out)) as draft:
+        parameters.save(draft, kept, arrays, seen=0)
     print(f"Saving weights to {out}", file=sys.stderr)
-    parameters.save(Path(out), kept, arrays, seen=0)
 
 
 def generate_text(arguments: Arguments, cfg: str, weights: str) -> None:
@@ -73,8 +74,8 @@ def operations(arguments: Arguments, cfg: str) -> None:
 
 
 def speed(arguments: Arguments, cfg: str, count: str = "1000") -> None:
-    if not count.isdecimal() or not int(count):
-        raise DusknetError(f"{count} is not a number of runs")
+    if not re.fullmatch("[1-9][0-9]{0,8}", count):
+        raise DusknetError(f"{count} is not a number of runs; usage: darknet speed CFG [COUNT]")
     model = seeded_model(cfg, Settings())
     x, start = np.zeros((1, model.channels, *model.size[::-1]), np.float32), time.perf_counter()
     for _ in range(int(count)):

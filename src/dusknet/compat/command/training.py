@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from dusknet.cli.terminal import say
 from dusknet.cli.train import begin, stopped_by_signals, where
 from dusknet.compat.command.arguments import Arguments
-from dusknet.errors import DusknetError
+from dusknet.compat.command.outputs import writing_fixed_name
+from dusknet.errors import DusknetError, naming, warn
 from dusknet.training.loop import Training
 from dusknet.training.options import Options
 from dusknet.training.records import Progress
@@ -62,6 +63,10 @@ def _images_and_hours(training: Training, p: Progress) -> str:
 def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, validate: bool) -> int:
     options = Options(
         Path(weights) if weights else None,
+        resume=bool(arguments["resume"]),
+        backup=Path(arguments["backup"]) if arguments["backup"] else None,
+        encoding=arguments.encoding,
+        save_every=arguments["save_weights"] or None,
         clear=bool(arguments["clear"]),
         overwrite=bool(arguments["overwrite"]),
         device=",".join(arguments.devices()) or None,
@@ -74,15 +79,13 @@ def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, 
     try:
         training = Training(Path(data), Path(cfg), options)
     except EarlierRunError as error:
-        raise DusknetError(
-            f"{error.path} is from an earlier run; go on from its _last.weights, or give -overwrite"
-        ) from None
+        resuming = f"give {error.last} as the weights, without -clear, to go on with it, or " * bool(error.last)
+        raise DusknetError(f"{error.path} is from an earlier run; {resuming}add -overwrite to start anew") from None
     if not begin(training, "-clear"):
         return 0
     print(f"Training on {where(training)}", file=sys.stderr)
     if arguments["show_imgs"]:
         say(f"An augmented batch: {training.folder.batch}")
-    charts = [Path("chart.png"), Path(f"chart_{training.folder.stem}.png")]
     port = arguments.get("mjpeg_port", "-1")
     with (
         stopped_by_signals(training) as received,
@@ -95,8 +98,21 @@ def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, 
             for path in training.saved:
                 print(f"Saving weights to {path}", file=sys.stderr)
             if training.folder.last in training.saved:
-                for chart in charts:
-                    chart.write_bytes(training.folder.chart.read_bytes())
-                if server:
-                    server.show(to_pillow(read_picture(training.folder.chart)))
+                _publish_chart(training, server)
     return 128 + received[0] if received else 0
+
+
+def _publish_chart(training: Training, server: LiveServer | None) -> None:
+    """Copies the run's chart to where the C program draws it, and to the server. A failure does not end the run."""
+    chart = training.folder.chart
+    for name in ("chart.png", f"chart_{training.folder.stem}.png"):
+        try:
+            with naming(chart):
+                content = chart.read_bytes()
+            with writing_fixed_name(Path(name)) as draft:
+                draft.write_bytes(content)
+        except DusknetError as error:
+            warn(str(error))
+    if server:
+        with suppress(DusknetError):
+            server.show(to_pillow(read_picture(chart)))

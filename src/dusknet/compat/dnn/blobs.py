@@ -42,10 +42,16 @@ def blobFromImage(
 
 
 def blobFromImages(
-    images: Sequence[Array], scalefactor: Any = 1.0, size: Any = None, *rest: Any, **named: Any
+    images: Sequence[Array],
+    scalefactor: Any = 1.0,
+    size: Any = None,
+    mean: Any = None,
+    swapRB: bool = False,
+    crop: bool = False,
+    ddepth: int = _CV_32F,
 ) -> Array:
     size = size if size is not None and all(size) else images[0].shape[1::-1]
-    return np.concatenate([blobFromImage(image, scalefactor, size, *rest, **named) for image in images])
+    return np.concatenate([blobFromImage(image, scalefactor, size, mean, swapRB, crop, ddepth) for image in images])
 
 
 def _interpolated(image: Array, fit: Fit) -> Array:

@@ -29,6 +29,7 @@ _TYPES = {
     "detection": "Region",
     "shortcut": "Eltwise",
     "sam": "Eltwise",
+    "crop": "Slice",
     "scale_channels": "Scale",
     "leaky": "ReLU",
     "relu": "ReLU",

@@ -26,6 +26,7 @@ _MUTATORS = ("set", "enable", "add", "connect", "register")
 
 _originals: dict[str, Any] = {}
 """What cv2.dnn had before it was patched. OpenCV 5 has no readNetFromDarknet."""
+_proxy_classes: dict[str, Any] = {}
 
 
 class Twins:
@@ -82,16 +83,13 @@ class ModelProxy(Proxy):
 
     def __init__(self, model: Any = None, config: Any = "", *, network: Any = None) -> None:
         net = model if network is None else network
-        if not isinstance(net, Proxy | Net | _originals["Net"]):
+        if not isinstance(net, Net | _proxy_classes["Net"]):
             net = _read_net(model, config)
-        twins = net._twins if isinstance(net, Proxy) else _net_twins(net)
+        twins = getattr(net, "_twins", None) or _net_twins(net)
         opencv_class = self._opencv_class
         our_class = getattr(models, opencv_class.__name__, None)
         ours = our_class(twins.ours) if our_class and twins.ours else None
         self._twins = Twins(ours, lambda: opencv_class(twins.theirs()), twins)
-
-
-_proxy_classes: dict[str, Any] = {}
 
 
 def patch(cv2: Any) -> None:
