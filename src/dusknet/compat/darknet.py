@@ -31,8 +31,8 @@ from dusknet.vision.fit import Fit
 from dusknet.vision.pictures import read_picture, to_pillow, with_channels
 
 Text = str | bytes | os.PathLike[str]
-Found = tuple[Any, Any, tuple[float, ...]]
-"""A name, a confidence, and a box's centre x, centre y, width and height."""
+NamedBox = tuple[Any, Any, tuple[float, ...]]
+"""One detection of darknet.py: a class name, a confidence, and a box's centre x, centre y, width and height."""
 
 _device = "cpu"
 _log: Path | None = None
@@ -88,7 +88,7 @@ def set_verbose(flag: bool) -> None:
 
 
 def set_gpu(index: int) -> None:
-    """Networks loaded from now on use that GPU, if PyTorch is installed and sees it. Otherwise the CPU serves."""
+    """Networks loaded from now on use that GPU, if PyTorch is installed and sees it. Otherwise they use the CPU."""
     global _device
 
     _device = gpu_or_cpu(index)
@@ -170,12 +170,12 @@ def copy_image_from_bytes(image: IMAGE, data: Any) -> None:
 
 def load_image(path: Text, w: int = 0, h: int = 0, c: int = 0) -> IMAGE:
     pixels = read_picture(_path(path), alpha=c == 4)
-    image = IMAGE.of(with_channels(pixels, c) if c else pixels)
-    return image.fitted(Fit.stretch((image.w, image.h), (w, h))) if w and h else image
+    image = IMAGE.from_pixels(with_channels(pixels, c) if c else pixels)
+    return image.resized(Fit.stretch((image.w, image.h), (w, h))) if w and h else image
 
 
 def letterbox_image(image: IMAGE, w: int, h: int) -> IMAGE:
-    return image.fitted(Fit.letterbox((image.w, image.h), (w, h)))
+    return image.resized(Fit.letterbox((image.w, image.h), (w, h)))
 
 
 def rgbgr_image(image: IMAGE) -> None:
@@ -183,7 +183,7 @@ def rgbgr_image(image: IMAGE) -> None:
 
 
 def predict_image(net: Network, image: IMAGE, letterbox: bool = False) -> Array:
-    """The last output, flat."""
+    """Runs the network, keeps its outputs for `get_network_boxes`, and returns the last of them, flattened."""
     fit = (Fit.letterbox if letterbox else Fit.stretch)((image.w, image.h), net.model.size)
     if image.is_floats and fit.picture == fit.canvas:
         net.last.outputs = net.model.forward(image.planes()[None], steps=1)
@@ -219,6 +219,7 @@ def get_network_boxes(
     letter: int = 0,
     sample: int = 0,
 ) -> Boxes:
+    """The boxes of this thread's latest prediction, for a w x h picture. Their number is stored in `count`."""
     check_tree_threshold(net.model, hier)
     rows = net.model.heads.rows(net.last.outputs, thresh, sample)
     boxes = (Fit.letterbox if letter else Fit.stretch)((w, h), net.model.size).to_picture(rows.boxes)
@@ -249,32 +250,34 @@ def network_predict_batch(
 
 
 def do_nms_sort(detections: Boxes, count: int, classes: int, iou: float) -> None:
+    """Suppresses within each class, by zeroing scores."""
     zero_suppressed(detections.rows.boxes, detections.rows.scores, iou)
 
 
 def do_nms_obj(detections: Boxes, count: int, classes: int, iou: float) -> None:
+    """Suppresses across classes, ranked by objectness, by zeroing scores."""
     boxes, objectness, scores = detections.rows
     lost = np.delete(np.arange(len(boxes)), suppress(boxes, objectness[:, 0], np.zeros(len(boxes), int), iou))
     objectness[lost] = scores[lost] = 0
 
 
-def remove_negatives(detections: Boxes, class_names: Sequence[Any], num: int) -> list[Found]:
+def remove_negatives(detections: Boxes, class_names: Sequence[Any], num: int) -> list[NamedBox]:
     found = Candidates.among(detections.rows, 0)
     return [
         (class_names[c], score, tuple(box)) for box, score, c in zip(*(part.tolist() for part in found), strict=True)
     ]
 
 
-def remove_negatives_faster(detections: Boxes, class_names: Sequence[Any], num: int) -> list[Found]:
+def remove_negatives_faster(detections: Boxes, class_names: Sequence[Any], num: int) -> list[NamedBox]:
     best = (found for found in detections if found.best_class_idx >= 0)
     return [(class_names[found.best_class_idx], float(found.prob.max()), tuple(found.bbox)) for found in best]
 
 
-def decode_detection(detections: Sequence[Found]) -> list[Found]:
+def decode_detection(detections: Sequence[NamedBox]) -> list[NamedBox]:
     return [(str(label), str(round(confidence * 100, 2)), box) for label, confidence, box in detections]
 
 
-def _detect(net: Network, names: Sequence[Any], image: IMAGE, thresh: float, hier: float, nms: float) -> list[Found]:
+def _detect(net: Network, names: Sequence[Any], image: IMAGE, thresh: float, hier: float, nms: float) -> list[NamedBox]:
     predict_image(net, image)
     boxes = get_network_boxes(net, image.w, image.h, thresh, hier, None, 0, None)
     if nms:
@@ -289,8 +292,8 @@ def detect_image(
     thresh: float = 0.5,
     hier_thresh: float = 0.5,
     nms: float = 0.45,
-) -> list[Found]:
-    """Confidences are percentages as text, and rise in the order of that text, as darknet.py has them."""
+) -> list[NamedBox]:
+    """The detections in an image. As in darknet.py, confidences are percentages in strings, and sorted as strings."""
     return sorted(
         decode_detection(_detect(network, class_names, image, thresh, hier_thresh, nms)), key=lambda found: found[1]
     )
@@ -298,8 +301,8 @@ def detect_image(
 
 def detect(
     net: Network, meta: METADATA, image: Text, thresh: float = 0.5, hier_thresh: float = 0.5, nms: float = 0.45
-) -> list[Found]:
-    """The older call: names as bytes, confidences from 0 to 1, best first."""
+) -> list[NamedBox]:
+    """The detections in a file, in pjreddie's form: names as bytes, confidences from 0 to 1, best first."""
     return sorted(_detect(net, meta.names, load_image(image), thresh, hier_thresh, nms), key=lambda found: -found[1])
 
 
@@ -312,8 +315,8 @@ def bbox2points(bbox: Sequence[float]) -> tuple[int, int, int, int]:
     return round(x - w / 2), round(y - h / 2), round(x + w / 2), round(y + h / 2)
 
 
-def draw_boxes(detections: Sequence[Found], image: Array, colors: Mapping[Any, Sequence[int]]) -> Array:
-    """Draws in place."""
+def draw_boxes(detections: Sequence[NamedBox], image: Array, colors: Mapping[Any, Sequence[int]]) -> Array:
+    """Draws the detections on `image` in place, and returns it."""
     canvas, boxes = to_pillow(image), np.reshape([box for _, _, box in detections], (-1, 4))
     captions = [f"{label} [{float(confidence):.2f}]" for label, confidence, _ in detections]
     draw_on_canvas(canvas, corners(boxes), [tuple(colors[label]) for label, _, _ in detections], captions)
@@ -321,7 +324,7 @@ def draw_boxes(detections: Sequence[Found], image: Array, colors: Mapping[Any, S
     return image
 
 
-def print_detections(detections: Sequence[Found], coordinates: bool = False) -> None:
+def print_detections(detections: Sequence[NamedBox], coordinates: bool = False) -> None:
     print("\nObjects:")
     for label, confidence, (x, y, w, h) in detections:
         place = f"    (left_x: {x:.0f}   top_y:  {y:.0f}   width:   {w:.0f}   height:  {h:.0f})"
@@ -329,7 +332,7 @@ def print_detections(detections: Sequence[Found], coordinates: bool = False) -> 
 
 
 def free_image(*_: object) -> None:
-    """Memory is freed when nothing refers to it."""
+    """Does nothing: Python frees an object when nothing refers to it."""
 
 
 free_detections = free_batch_detections = free_network_ptr = free_ptrs = free_image

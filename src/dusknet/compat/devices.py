@@ -1,4 +1,4 @@
-"""Old scripts ask for a GPU as a matter of course, and expect the CPU if there is none."""
+"""The device for a GPU number. Darknet and OpenCV scripts ask for a GPU, and expect the CPU if there is none."""
 
 import importlib.util
 

@@ -12,7 +12,7 @@ from dusknet.compat.command.outputs import logging_to
 from dusknet.compat.log import VERSION_LINE
 from dusknet.errors import DusknetError, suggestion
 
-# Each command's module and function, and its positional arguments.
+# Each command's module, function and positional arguments. A module is imported only when its command runs.
 COMMANDS = {
     "detector test": ("pictures", "test", "DATA CFG WEIGHTS [IMAGE]"),
     "detector demo": ("demo", "demo", "DATA CFG WEIGHTS [VIDEO]"),

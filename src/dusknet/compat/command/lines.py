@@ -8,6 +8,7 @@ from dusknet.inference.model import Model
 from dusknet.vision.detections import Detections
 
 _TYPE_NUMBERS = {"region": 27, "yolo": 28, "Gaussian_yolo": 29}
+"""The values of the heads in the C program's enum of layer types."""
 
 
 def print_heads(model: Model) -> None:
@@ -26,7 +27,7 @@ def visible(found: Detections) -> Detections:
 
 
 def by_box(found: Detections) -> list[list[int]]:
-    """The rows of each box, best class first and then by class; boxes by their left edges."""
+    """The row numbers of `found`, grouped by box in Darknet's order: boxes from the left, a box's best class first."""
     rows: dict[tuple[float, ...], list[int]] = defaultdict(list)
     for row, box in enumerate(found.relative.tolist()):
         rows[tuple(box)].append(row)
@@ -35,10 +36,12 @@ def by_box(found: Detections) -> list[list[int]]:
 
 
 def score(found: Detections, row: int) -> str:
+    """A detection's class and confidence, as in `dog: 87%`."""
     return f"{printable(found.names[found.class_id[row]])}: {100 * found.confidence[row]:.0f}%"
 
 
 def place(found: Detections, row: int) -> str:
+    """A detection's box as -ext_output prints it: in pixels, unclipped, with halves rounded away from zero."""
     x, y, w, h = found.relative[row] * (found.size * 2)
     left, top, width, height = (math.copysign(math.floor(abs(v) + 0.5), v) for v in (x - w / 2, y - h / 2, w, h))
     return f"\t(left_x: {left:4.0f}   top_y: {top:4.0f}   width: {width:4.0f}   height: {height:4.0f})"

@@ -58,7 +58,7 @@ def test(
 
 
 def detect(arguments: Arguments, cfg: str, weights: str, image: str = "") -> int:
-    """Darknet always takes COCO's names here. They are taken only for a model that can be COCO's."""
+    """`darknet detect`. The C program always takes cfg/coco.data's names; this, only for a nameless 80-class model."""
     data, described = Path("cfg/coco.data"), Architecture(Path(cfg))
     is_coco = data.is_file() and described.classes == 80 and not beside(Path(weights), ".names")
     return test(arguments, str(data) if is_coco else None, cfg, weights, image, threshold=0.24)
@@ -82,7 +82,8 @@ def _print_time(name: str, start: float) -> None:
 
 
 def _pictures(model: Model, image: str, problems: Problems) -> Iterator[tuple[int, str, Pixels]]:
-    for number, typed in enumerate([image] if image else _prompted(), 1):
+    """Each readable picture with its frame id and name. The others go to `problems`."""
+    for number, typed in enumerate([image] if image else _paths_from_stdin(), 1):
         try:
             name = file_name(typed)
             yield number, name, model.read(name)
@@ -90,7 +91,7 @@ def _pictures(model: Model, image: str, problems: Problems) -> Iterator[tuple[in
             problems.report(error)
 
 
-def _prompted() -> Iterator[str]:
+def _paths_from_stdin() -> Iterator[str]:
     while True:
         print("Enter Image Path: ", end="", flush=True)
         if not (line := sys.stdin and sys.stdin.buffer.readline()):
@@ -100,6 +101,7 @@ def _prompted() -> Iterator[str]:
 
 
 def _save_labels(picture: Path, found: Detections) -> None:
+    """Writes a label file for the picture, with each box's best class, unless the picture has one."""
     beside, *elsewhere = label_paths(picture)
     if existing := next((path for path in (beside, *elsewhere) if path.exists()), None):
         complain(f"warning: {existing} exists, so -save_labels leaves it as it is")

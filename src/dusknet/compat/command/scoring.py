@@ -25,10 +25,11 @@ from dusknet.inference.model import Model
 from dusknet.vision.boxes import overlap
 from dusknet.vision.detections import Detections
 
-_COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
+_COCO_CATEGORY_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
 
 def _validation_key(files: DataFile) -> str:
+    """The .data key of the list to score. As in Darknet, `train` stands in for a missing `valid`."""
     return "valid" if "valid" in files.options or "train" not in files.options else "train"
 
 
@@ -88,7 +89,7 @@ def _file_stems(names: Sequence[str]) -> list[str]:
 
 
 def _results(model: Model, pictures: list[Path]) -> Iterator[Detections]:
-    """Here alone Darknet suppresses in pixels, which changes the distances that some kinds of NMS weigh."""
+    """Each picture's detections for `detector valid`, whose NMS works in pixels: that changes DIoU's distances."""
     for frame in model.stream(pictures, RESULTS_LOWEST_SCORE, nms=0):
         found = frame.detections
         boxes = found.relative * np.array(found.size * 2, np.float32)
@@ -96,11 +97,11 @@ def _results(model: Model, pictures: list[Path]) -> Iterator[Detections]:
 
 
 def _write_coco(model: Model, pictures: list[Path], path: Path) -> None:
-    """Ids are the names' leading digits if those tell the pictures apart, and else the names themselves."""
+    """Writes COCO results. An image_id is a file name's leading digits, or the stem where digits would clash."""
     digits = [re.match(r"[0-9]+", picture.stem) for picture in pictures]
     numbers = [int(match[0]) for match in digits if match]
     ids = numbers if len(set(numbers)) == len(pictures) else [picture.stem for picture in pictures]
-    categories = _COCO_IDS if len(model.names) == len(_COCO_IDS) else range(1, len(model.names) + 1)
+    categories = _COCO_CATEGORY_IDS if len(model.names) == len(_COCO_CATEGORY_IDS) else range(1, len(model.names) + 1)
     with writing(path) as draft, draft.open("w") as file:
         separator = "[\n"
         for image_id, found in zip(ids, _results(model, pictures), strict=True):
@@ -119,6 +120,7 @@ def _write_coco(model: Model, pictures: list[Path], path: Path) -> None:
 
 
 def _write_voc(model: Model, pictures: list[Path], paths: list[Path]) -> None:
+    """Writes Pascal VOC results, a file for each class. Its pixels count from 1."""
     rows: list[list[str]] = [[] for _ in paths]
     for picture, found in zip(pictures, _results(model, pictures), strict=True):
         for class_id, score, box in zip(

@@ -17,7 +17,8 @@ from dusknet.training.start import EarlierRunError
 from dusknet.vision.live import LiveServer
 from dusknet.vision.pictures import read_picture, to_pillow
 
-Line = Callable[[Training, Progress], str]
+LineFormat = Callable[[Training, Progress], str]
+"""Words one iteration's output as the C program does."""
 
 
 def train_detector(arguments: Arguments, data: str, cfg: str, weights: str = "") -> int:
@@ -60,7 +61,7 @@ def _images_and_hours(training: Training, p: Progress) -> str:
     return f"{p.iteration * training.task.rows} images, {hours:f} hours left"
 
 
-def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: Line, validate: bool) -> int:
+def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: LineFormat, validate: bool) -> int:
     options = Options(
         Path(weights) if weights else None,
         resume=bool(arguments["resume"]),

@@ -1,4 +1,4 @@
-"""cv2.dnn.blobFromImage, with OpenCV's own resizing."""
+"""cv2.dnn.blobFromImage and blobFromImages, which resize by OpenCV's rule and not by Darknet's."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +37,7 @@ def blobFromImage(
     shift = np.pad(np.ravel(0 if mean is None else mean), (0, 4))[:channels, None, None].astype(np.float32)
     if image.dtype == np.uint8 and not shift.any() and scale.ndim == 0:
         return resizer()(image, fit, float(scale))
-    blob = resizer()(image, fit, 1) if image.dtype == np.uint8 else _interpolated(image, fit)
+    blob = resizer()(image, fit, 1) if image.dtype == np.uint8 else _resize_floats(image, fit)
     return np.asarray((blob - shift) * scale, np.float32)
 
 
@@ -54,7 +54,8 @@ def blobFromImages(
     return np.concatenate([blobFromImage(image, scalefactor, size, mean, swapRB, crop, ddepth) for image in images])
 
 
-def _interpolated(image: Array, fit: Fit) -> Array:
+def _resize_floats(image: Array, fit: Fit) -> Array:
+    """Bilinear resizing of a float picture to NCHW. The native resizer takes only 8-bit pixels."""
     planes = image.transpose(2, 0, 1)[None]
     for axis in (0, 1):
         weight, first = np.modf(fit.samples(axis))

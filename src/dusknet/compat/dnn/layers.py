@@ -43,7 +43,7 @@ _TYPES = {
 
 
 class Layer:
-    """What scripts ask of `net.getLayer(...)` to tell a YOLO network from others."""
+    """A layer's name and type, by which scripts tell a YOLO network from others."""
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -101,7 +101,7 @@ class DetectionModel(Model):
         return self._across_classes
 
     def detect(self, frame: Array, confThreshold: float = 0.5, nmsThreshold: float = 0.0) -> tuple[Any, Any, Any]:
-        """Class ids, scores, and whole-pixel boxes of left, top, width and height; class by class."""
+        """The class ids, scores and whole-pixel boxes (left, top, width, height) in a frame; three () for none."""
         self._set_input(frame)
         rows = np.vstack(self._net.head_rows(self._output_names, nmsThreshold, scoring_only=confThreshold > 0))
         rows = rows[rows[:, 5:].max(1) >= confThreshold]

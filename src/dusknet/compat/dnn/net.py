@@ -97,7 +97,7 @@ class Net:
             self._input = (self._input - np.pad(np.ravel(mean), (0, 4))[: blob.shape[1], None, None]) * scalefactor
 
     def forward(self, outputName: str | Sequence[str] = "", *, outBlobNames: Sequence[str] | None = None) -> Any:
-        """One array for one name, or a tuple of them for a list. A head gives rows of box, objectness and scores."""
+        """The output of one named layer, or a tuple for a list of names. A head's rows are box, objectness, scores."""
         asked = outputName if outBlobNames is None else outBlobNames
         names = [asked] if isinstance(asked, str) else list(asked) or [""]
         layers = [self._layer_of(name or self.getLayerNames()[-1]) for name in names]
@@ -144,17 +144,19 @@ class Net:
         self._seconds = time.perf_counter() - start
         return model, outputs
 
-    def _option(self, index: int, key: str, default: float) -> float:
+    def _cfg_number(self, index: int, key: str, default: float) -> float:
+        """A key of a layer's cfg section that OpenCV reads and Darknet does not."""
         line = self.architecture.sections[index].options.get(key)
         return float(parse(float, key, line, index)) if line else default
 
     def _score_floor(self, index: int) -> float:
         """The score at or below which OpenCV reports 0 for this head."""
-        return self._option(index, "thresh", 0.001 if self._heads[index].kind == "region" else 0.2)
+        return self._cfg_number(index, "thresh", 0.001 if self._heads[index].kind == "region" else 0.2)
 
     def _rows(self, model: Model, index: int, output: Array, least_objectness: float, region_nms: float = 0.4) -> Array:
+        """One sample's rows for the head at `index`, with the scores that OpenCV drops set to 0."""
         rows: Rows = model.heads.decoders[list(self._heads).index(index)](output, least_objectness)
         scores = rows.scores * (rows.scores > self._score_floor(index))
-        if limit := region_nms if self._heads[index].kind == "region" else self._option(index, "nms_threshold", 0):
+        if limit := region_nms if self._heads[index].kind == "region" else self._cfg_number(index, "nms_threshold", 0):
             zero_suppressed(rows.boxes, scores, limit)
         return np.hstack([rows.boxes, rows.objectness, scores])

@@ -29,10 +29,13 @@ _originals: dict[str, Any] = {}
 _proxy_classes: dict[str, Any] = {}
 
 
-class Twins:
-    """Dusknet's object, if there is one, and OpenCV's. `net` is that of a model or a layer."""
+class Backends:
+    """One net, model or layer in both libraries. `ours` is None if only OpenCV can answer for it.
 
-    def __init__(self, ours: Any, make_theirs: Callable[[], Any], net: "Twins | None" = None) -> None:
+    A model or a layer also has the backends of its `net`.
+    """
+
+    def __init__(self, ours: Any, make_theirs: Callable[[], Any], net: "Backends | None" = None) -> None:
         self.ours, self._make_theirs, self._net = ours, functools.cache(make_theirs), net
         self._unsent: dict[str, Action] = {}
         """The latest call of each setter that OpenCV's object has not had yet, oldest first."""
@@ -71,11 +74,11 @@ class Proxy(metaclass=abc.ABCMeta):
     _opencv_class: ClassVar[Any]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._twins = Twins(None, functools.partial(self._opencv_class, *args, **kwargs))
+        self._backends = Backends(None, functools.partial(self._opencv_class, *args, **kwargs))
 
     def __getattr__(self, name: str) -> Any:
         """Dusknet's own attributes, by which `dnn.DetectionModel` takes a net that cv2.dnn has read."""
-        return getattr(object.__getattribute__(self, "_twins").ours, name)
+        return getattr(object.__getattribute__(self, "_backends").ours, name)
 
 
 class ModelProxy(Proxy):
@@ -85,11 +88,11 @@ class ModelProxy(Proxy):
         net = model if network is None else network
         if not isinstance(net, Net | _proxy_classes["Net"]):
             net = _read_net(model, config)
-        twins = getattr(net, "_twins", None) or _net_twins(net)
+        backends = getattr(net, "_backends", None) or _net_backends(net)
         opencv_class = self._opencv_class
         our_class = getattr(models, opencv_class.__name__, None)
-        ours = our_class(twins.ours) if our_class and twins.ours else None
-        self._twins = Twins(ours, lambda: opencv_class(twins.theirs()), twins)
+        ours = our_class(backends.ours) if our_class and backends.ours else None
+        self._backends = Backends(ours, lambda: opencv_class(backends.theirs()), backends)
 
 
 def patch(cv2: Any) -> None:
@@ -115,18 +118,18 @@ def _member(kind: type, name: str) -> Any:
     """A proxy's version of one method, property or static method of an OpenCV class."""
 
     def method(self: Proxy, *args: Any, **kwargs: Any) -> Any:
-        twins, call = self._twins, operator.methodcaller(name, *args, **kwargs)
-        result = twins.answer(name, call)
+        backends, call = self._backends, operator.methodcaller(name, *args, **kwargs)
+        result = backends.answer(name, call)
         if name == "getLayer":
             ours = result if isinstance(result, Layer) else None
-            return _proxy("Layer", Twins(ours, lambda: call(twins.theirs()), twins))
+            return _proxy("Layer", Backends(ours, lambda: call(backends.theirs()), backends))
         return self if isinstance(result, models.Model | _originals["Model"]) else result  # setters are chained
 
     def get(self: Proxy) -> Any:
-        return self._twins.answer(name, operator.attrgetter(name))
+        return self._backends.answer(name, operator.attrgetter(name))
 
     def assign(self: Proxy, value: Any) -> None:
-        self._twins.answer(f"set_{name}", lambda target: setattr(target, name, value))
+        self._backends.answer(f"set_{name}", lambda target: setattr(target, name, value))
 
     original = getattr(kind, name)
     if inspect.isgetsetdescriptor(original):
@@ -134,21 +137,21 @@ def _member(kind: type, name: str) -> Any:
     return functools.wraps(original)(method) if inspect.ismethoddescriptor(original) else original
 
 
-def _proxy(class_name: str, twins: Twins) -> Proxy:
+def _proxy(class_name: str, backends: Backends) -> Proxy:
     proxy: Proxy = object.__new__(_proxy_classes[class_name])
-    proxy._twins = twins
+    proxy._backends = backends
     return proxy
 
 
-def _net_twins(net: Any) -> Twins:
-    """The twins of either library's net."""
+def _net_backends(net: Any) -> Backends:
+    """The backends of either library's net."""
 
     def read_with_opencv() -> Any:
         if "readNetFromDarknet" not in _originals:
             raise DusknetError('this call needs the Darknet reader of OpenCV 4; run pip install "opencv-python<5"')
         return _originals["readNetFromDarknet"](*net.buffers())
 
-    return Twins(net, read_with_opencv) if isinstance(net, Net) else Twins(None, lambda: net)
+    return Backends(net, read_with_opencv) if isinstance(net, Net) else Backends(None, lambda: net)
 
 
 def _read_net(*args: Any, **kwargs: Any) -> Any:
@@ -164,7 +167,7 @@ def _read_net_from_darknet(*args: Any, **kwargs: Any) -> Any:
 def _read(reader: str, args: Any, kwargs: Any) -> Any:
     """Reads a Darknet model with dusknet. Files that dusknet refuses, such as a cfg alone, are left to OpenCV."""
     try:
-        return _proxy("Net", _net_twins(getattr(reading, reader)(*args, **kwargs)))
+        return _proxy("Net", _net_backends(getattr(reading, reader)(*args, **kwargs)))
     except DusknetError as error:
         if "readNetFromDarknet" not in _originals:
             raise
