@@ -33,7 +33,7 @@ def test_a_project_as_darkmark_writes_it(darknet, tmp_path):
     Path("pets.data").write_text("classes = 2\n" + "".join(f"{k} = {tmp_path / v}\n" for k, v in paths.items()))
     Path("chart.png").write_bytes(b"the C program's")
     line = "detector train -verbose -show_imgs -dont_show -map -gpus 0 pets.data pets.cfg --save-weights 2"
-    assert darknet(f"{line} net.weights -clear").err.count("warning") == 1
+    assert "pets.cfg" not in darknet(f"{line} net.weights -clear").err
     assert {path.stem for path in Path().glob("pets_*.weights")} == {
         f"pets_{x}" for x in (2, 4, "best", "last", "final")
     }

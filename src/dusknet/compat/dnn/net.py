@@ -22,8 +22,8 @@ from dusknet.layers.values import parse
 from dusknet.utils.lru import LruCache
 
 _CUDA_TARGETS = (6, 7)
-_FEWEST_SIZES, _MOST_SIZES, _SIZES_BYTES = 6, 32, 2**30
-"""How many input sizes stay compiled. Each has a copy of the weights, so a larger network keeps fewer."""
+_FEWEST_SIZES, _MOST_SIZES, _SIZES_BYTES = 6, 32, 2**29
+"""How many input sizes stay compiled. Each takes about twice the weights' memory, so a larger network keeps fewer."""
 _EPSILON_SHIFT = 1e-6 - 1e-5
 """OpenCV's batch norm adds a tenth of what Darknet's does to each variance."""
 
@@ -41,7 +41,7 @@ class Net:
             name: x + _EPSILON_SHIFT for name, x in stored.items() if name.endswith(".variance")
         }
         self._names, self._heads = layer_names(self.architecture), self.architecture.heads
-        affordable = _SIZES_BYTES // max(1, self._weights.values.nbytes)
+        affordable = _SIZES_BYTES // max(1, 2 * self._weights.values.nbytes)
         self._models: LruCache[Settings, Model] = LruCache(min(max(_FEWEST_SIZES, affordable), _MOST_SIZES))
         self._device, self._seconds = "cpu", 0.0
         self._input: Array | None = None
