@@ -155,7 +155,9 @@ def test_suppression_by_objectness_and_the_best_class_of_each_box():
 
 def test_classify_and_the_image_helpers(tmp_path):
     cfg, weights = write_model(tmp_path, "[conv] filters=3 [avgpool] [softmax]")
+    darknet.init_cpu()
     network, image = darknet.load_net(cfg, weights), darknet.make_image(9, 7, 3)
+    assert image.data[0] == 0
     darknet.copy_image_from_bytes(image, ctypes.c_char_p(photo(9, 7).tobytes()))
     darknet.rgbgr_image(image)
     expected = dusknet.load(cfg, weights).probabilities(photo(9, 7), bgr=True)
@@ -165,6 +167,15 @@ def test_classify_and_the_image_helpers(tmp_path):
     boxed = darknet.letterbox_image(image, 9, 11).planes()
     assert_close(boxed[:, 2:9], image.planes())
     assert_close(boxed[:, :2], np.full((3, 2, 9), 0.5))
+
+
+def test_reset_rnn_forgets_earlier_inputs(tmp_path):
+    network = darknet.load_net(*write_model(tmp_path, "[crnn] output=2 hidden=2 size=1"))
+    image = darknet.make_image(9, 7, 3)
+    first, second = (darknet.predict_image(network, image).copy() for _ in range(2))
+    darknet.reset_rnn(network)
+    assert_close(darknet.predict_image(network, image), first)
+    assert (first != second).any()
 
 
 def test_to_supervision(files):

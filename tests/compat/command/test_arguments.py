@@ -1,5 +1,6 @@
 """The command lines of AlexeyAB's and hank-ai's forks."""
 
+import random
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from PIL import Image
 
 import dusknet
+from dusknet.compat.command.arguments import SWITCHES, VALUED, Arguments
 
 MODEL = "obj.data net.cfg net.weights"
 
@@ -95,3 +97,17 @@ def test_the_remedy_for_names_in_another_encoding_works(darknet):
     Path("obj.names").write_text("café\nthé", "cp1252")
     assert "--encoding" in darknet(f"detector test {MODEL} 7_cat.png", 1).err
     assert "é: " in darknet(f"detector test {MODEL} 7_cat.png --encoding windows-1252").out
+
+
+def test_any_words_are_parsed_or_refused_in_one_line():
+    flags = [f"-{flag}" for flag in (*SWITCHES, *VALUED)]
+    values = ["0", "1", "-1", "0.5", "nan", "1e999", "9" * 5000, "2-", "1,2", "", "=", "-", "~", "é", "\udcff", "a:b@c"]
+    draw, parsed, messages = random.Random(0), 0, []
+    for _ in range(2000):
+        words = [draw.choice(flags), draw.choice(values), draw.choice(flags) + draw.choice("=\r") + draw.choice(values)]
+        try:
+            parsed += bool(Arguments(words))
+        except dusknet.DusknetError as error:
+            messages.append(str(error))
+    assert parsed > 50
+    assert all(len(message.splitlines()) == 1 for message in messages)

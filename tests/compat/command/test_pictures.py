@@ -62,3 +62,8 @@ def test_predictions_jpg_as_the_input_stays(darknet):
     before = Path("predictions.jpg").read_bytes()
     darknet(f"detector test {MODEL} predictions.jpg")
     assert Path("predictions.jpg").read_bytes() == before
+
+
+def test_benchmark_layers(darknet):
+    out = darknet(f"detector test {MODEL} 7_cat.png -benchmark_layers -nogpu").out
+    assert re.search(r"^  0 - fw-layer - type: .+ - [\d.]+ ms$", out, re.MULTILINE)

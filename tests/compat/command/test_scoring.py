@@ -33,3 +33,8 @@ def test_classes_that_differ_only_in_case_get_a_file_each(darknet):
     Path("obj.names").write_text("a/b\nA:B")
     darknet(f"detector valid {MODEL} -out x_")
     assert {path.name for path in Path("results").glob("*.txt")} == {"x_a_b_0.txt", "x_A_B_1.txt"}
+
+
+def test_an_unsupported_results_format_is_refused(darknet):
+    Path("obj.data").write_text(Path("obj.data").read_text() + "eval=kitti")
+    assert "obj.data:6: eval=kitti is not supported" in darknet(f"detector valid {MODEL}", 1).err

@@ -38,6 +38,7 @@ def test_rnn_ops_and_speed(darknet):
 def test_partial_keeps_the_first_layers(darknet):
     darknet("partial net.cfg net.weights net.conv.1 1")
     assert Path("net.conv.1").read_bytes() == Path("net.weights").read_bytes()[: 20 + 4 * 16 * (4 + 27)]
+    assert "ends before layer 1" in darknet("partial net.cfg net.conv.1 net.conv.2 2", 1).err
 
 
 @needs_shared

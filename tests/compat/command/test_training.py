@@ -45,6 +45,6 @@ def test_a_project_as_darkmark_writes_it(darknet, tmp_path):
 def test_a_chart_that_cannot_be_written_does_not_end_the_run(darknet):
     write_cfg(".", DETECTOR, 64, 48, net="batch=2 max_batches=2")
     Path("chart.png").mkdir()
-    assert "warning: chart.png" in darknet("detector train obj.data net.cfg -backup elsewhere").err
+    assert "warning: chart.png" in darknet("detector train obj.data net.cfg -backup elsewhere -mjpeg_port 0").err
     assert Path("elsewhere/net_final.weights").exists()
     assert Path("chart_net.png").exists()

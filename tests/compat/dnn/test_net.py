@@ -68,6 +68,8 @@ def test_a_blob_may_be_refilled_after_it_is_set(tmp_path):
         (lambda net: net.setInput(photo()), "blobFromImage"),
         (lambda net: dnn.DetectionModel(net).detect(None), "was the picture read"),
         (lambda net: dnn.DetectionModel(net).setOutputNames(["conv_3"]).detect(photo()), "heads"),
+        (lambda net: dnn.NMSBoxes([], [], 0.3, 0.4, eta=0.9), "eta"),
+        (lambda net: dnn.Layer("local_3").type, "no type"),
         (lambda net: dnn.readNet("model.onnx"), "only Darknet's"),
     ],
 )

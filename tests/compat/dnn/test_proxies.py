@@ -88,6 +88,8 @@ ANSWERED_BY_DUSKNET = [
     "model('Model', net).setInputSize(width=32, height=24).enableWinograd(False).predict(frame)",
     "model('Model', net).setInputSize(size=(32, 24)).setInputScale((0.01,)).setInputCrop(crop=True).predict(frame)",
     "model('Model', net).setInputMean(mean=(9, 5, 1)).setInputSwapRB(swapRB=True).predict(frame)",
+    "model('Model', net).setPreferableBackend(backendId=3).setPreferableTarget(targetId=0).predict(frame)",
+    "model('ClassificationModel', net).getEnableSoftmaxPostProcessing()",
     "model('Model', net).setInputScale(scale=(0.01, 0.02, 0.03)).predict(frame)",
     "model('DetectionModel', model='net.weights', config='net.cfg').detect(frame, confThreshold=0.3, nmsThreshold=0.4)",
     "m = model('DetectionModel', net); m.setNmsAcrossClasses(True); m.getNmsAcrossClasses(), m.detect(frame, 0, 0.4)",
@@ -97,8 +99,8 @@ ANSWERED_BY_DUSKNET = [
 ]
 ANSWERED_BY_OPENCV = [
     "net.forward('conv_0'), net.forward(None, 'yolo_4'), net.forward(outputBlobs=None)",
-    "net.forwardAndRetrieve(['bn_0'])",
-    "net.forward('bn_0'); net.setInput(blob / 2); net.forward('bn_0'), net.forward()",
+    "net.forwardAndRetrieve(['leaky_1'])",
+    "net.enableFusion(False); net.forward('bn_0'); net.setInput(blob / 2); net.forward('bn_0'), net.forward()",
     "net.getFLOPS(blob.shape), net.getMemoryConsumption(netInputShape=blob.shape), net.getLayersCount('Region')",
     "Path('net.weights').unlink(); net.getLayerTypes(), net.getParam('conv_0'), net.getLayer('conv_1').blobs",
     "net.setParam('conv_3', 1, net.getParam('conv_3', 1) + 1); net.forward()",
@@ -165,6 +167,7 @@ def test_a_subclass_and_nets_from_elsewhere(install):
     for net in (earlier, later, dnn.readNet("net.weights", "net.cfg")):
         assert Counter(net).detect(photo(64, 48)) == expected > 0
     assert isinstance(earlier, cv2.dnn.Net)
+    assert cv2.dnn.Net.getLayerNames(earlier) == later.getLayerNames()
     assert not isinstance(cv2.dnn.DetectionModel(later), Counter)
 
 
@@ -182,6 +185,15 @@ def test_mistakes_raise_opencvs_error(script, install):
     install()
     with pytest.raises(cv2.error):
         run(script)
+
+
+def test_models_of_other_formats_stay_opencvs(install):
+    layer = 'layer { name: "flat" type: "Flatten" bottom: "data" top: "flat" }'
+    Path("net.prototxt").write_text(f'input: "data"\n{layer}')
+    script = "model('ClassificationModel', 'net.prototxt').classify(frame), cv2.dnn.readNet('net.prototxt').empty()"
+    expected = run(script)
+    install()
+    assert_same(run(script), expected)
 
 
 def test_files_that_dusknet_refuses_go_to_opencv_with_a_warning(install):

@@ -88,7 +88,7 @@ class ModelProxy(Proxy):
         net = model if network is None else network
         if not isinstance(net, Net | _proxy_classes["Net"]):
             net = _read_net(model, config)
-        backends = getattr(net, "_backends", None) or _net_backends(net)
+        backends = _backends_of(net)
         opencv_class = self._opencv_class
         our_class = getattr(models, opencv_class.__name__, None)
         ours = our_class(backends.ours) if our_class and backends.ours else None
@@ -118,7 +118,7 @@ def _member(kind: type, name: str) -> Any:
     """A proxy's version of one method, property or static method of an OpenCV class."""
 
     def method(self: Proxy, *args: Any, **kwargs: Any) -> Any:
-        backends, call = self._backends, operator.methodcaller(name, *args, **kwargs)
+        backends, call = _backends_of(self), operator.methodcaller(name, *args, **kwargs)
         result = backends.answer(name, call)
         if name == "getLayer":
             ours = result if isinstance(result, Layer) else None
@@ -143,15 +143,17 @@ def _proxy(class_name: str, backends: Backends) -> Proxy:
     return proxy
 
 
-def _net_backends(net: Any) -> Backends:
-    """The backends of either library's net."""
+def _backends_of(given: Any) -> Backends:
+    """The backends of a proxy, of dusknet's own net, or of an object that OpenCV made."""
 
     def read_with_opencv() -> Any:
         if "readNetFromDarknet" not in _originals:
             raise DusknetError('this call needs the Darknet reader of OpenCV 4; run pip install "opencv-python<5"')
-        return _originals["readNetFromDarknet"](*net.buffers())
+        return _originals["readNetFromDarknet"](*given.buffers())
 
-    return Backends(net, read_with_opencv) if isinstance(net, Net) else Backends(None, lambda: net)
+    if isinstance(given, Net):
+        return Backends(given, read_with_opencv)
+    return getattr(given, "_backends", None) or Backends(None, lambda: given)
 
 
 def _read_net(*args: Any, **kwargs: Any) -> Any:
@@ -167,7 +169,7 @@ def _read_net_from_darknet(*args: Any, **kwargs: Any) -> Any:
 def _read(reader: str, args: Any, kwargs: Any) -> Any:
     """Reads a Darknet model with dusknet. Files that dusknet refuses, such as a cfg alone, are left to OpenCV."""
     try:
-        return _proxy("Net", _net_backends(getattr(reading, reader)(*args, **kwargs)))
+        return _proxy("Net", _backends_of(getattr(reading, reader)(*args, **kwargs)))
     except DusknetError as error:
         if "readNetFromDarknet" not in _originals:
             raise
