@@ -48,3 +48,10 @@ def test_a_chart_that_cannot_be_written_does_not_end_the_run(darknet):
     assert "warning: chart.png" in darknet("detector train obj.data net.cfg -backup elsewhere -mjpeg_port 0").err
     assert Path("elsewhere/net_final.weights").exists()
     assert Path("chart_net.png").exists()
+
+
+def test_the_flags_that_trainings_messages_suggest_work_as_typed(darknet):
+    for iterations in (2, 3):
+        write_cfg(".", DETECTOR, 64, 48, net=f"batch=2 max_batches={iterations}")
+        out = darknet("detector train obj.data net.cfg --backup elsewhere --resume").out
+    assert re.findall(r"^ (\d): ", out, re.MULTILINE) == ["3"]

@@ -22,10 +22,6 @@ def print_profile(model: Model) -> None:
         print(f"{min(layers):3d} - fw-layer - type: {', '.join(kernels)} - {1e3 * seconds:f} ms")
 
 
-def visible(found: Detections) -> Detections:
-    return found[[not label.startswith("dont_show") for label in found.labels]]
-
-
 def by_box(found: Detections) -> list[list[int]]:
     """The row numbers of `found`, grouped by box in Darknet's order: boxes from the left, a box's best class first."""
     rows: dict[tuple[float, ...], list[int]] = defaultdict(list)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
-from dusknet.cli.outputs import json_array, result_of, save_picture
+from dusknet.cli.outputs import json_array, result_of, save_picture, visible
 from dusknet.cli.problems import Problems
 from dusknet.cli.terminal import complain, printable
 from dusknet.compat.command import lines
@@ -34,9 +34,8 @@ def test(
         for number, name, pixels in _pictures(model, image, problems):
             lines.print_heads(model)
             start = time.perf_counter()
-            found = lines.visible(model.detect(pixels, arguments.get("thresh", threshold), arguments.get("nms", 0.45)))
-            for skipped in arguments.get("skip_classes", ()):
-                found = found[(found.class_id < skipped.start) | (found.class_id >= skipped.stop)]
+            found = model.detect(pixels, arguments.get("thresh", threshold), arguments.get("nms", 0.45))
+            found = visible(found, arguments.get("skip_classes", ()))
             _print_time(name, start)
             for rows in lines.by_box(found):
                 for row in rows:
