@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import torch
@@ -100,8 +99,12 @@ class TrainStep:
 
         variant = (parts[0].x.shape, self.optimiser.learners(iteration))
         work = self._replayed.get(variant, lambda: Replayed(run, self._device)) if replaying else run
-        with suppress(torch.OutOfMemoryError, MemoryError):
+        try:
             return torch.stack([work(*part)[0] for part in parts]).sum()
+        except (MemoryError, RuntimeError) as error:
+            # On a CPU, PyTorch reports a lack of memory as a plain RuntimeError.
+            if not (isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)):
+                raise
         self.release()
         self._has_room_to_replay = not replaying
         if replaying:  # a recording needs a little more room, and doing without it changes no result
