@@ -52,6 +52,7 @@ def _seed(text: str) -> int:
 
 
 def _gpus(text: str) -> str:
+    """Turns 0,1 into cuda:0,cuda:1."""
     return ",".join(f"cuda:{options.natural(index.strip())}" for index in text.split(","))
 
 
@@ -86,7 +87,7 @@ def run(arguments: Namespace) -> int:
 
 
 def begin(training: "Training", clear_flag: str) -> bool:
-    """Whether the caller has a run to show. If not, this process has done its part."""
+    """Prints the run's notes, and returns whether the caller has a run to show. Other ranks train here, in silence."""
     done, wanted = training.state.iteration, training.iterations
     if training.group.is_leader:
         for note in training.notes:
@@ -96,13 +97,14 @@ def begin(training: "Training", clear_flag: str) -> bool:
         say(f"Nothing is left to train: these weights have had {done} iterations, and max_batches is {wanted}.")
         overwrite = f" {clear_flag.replace('clear', 'overwrite')}" if training.folder.saved_weights() else ""
         say(f"Raise it, or start from them at iteration 0 with {clear_flag}{overwrite}.")
-    with stopped_by_signals(training):  # a follower trains in silence; an idle leader tells the others so
+    with stopped_by_signals(training):  # a leader with nothing to train must still join the other ranks
         for _ in training:
             pass
     return False
 
 
 def where(training: "Training") -> str:
+    """The run's devices and method, in words."""
     others = f" and {counted(training.group.size - 1, 'other device')}" * (training.group.size > 1)
     return f"{training.device}{others} ({training.method})"
 
@@ -113,7 +115,7 @@ def stopped_by_signals(training: "Training") -> AbstractContextManager[list[int]
 
 
 def _show(training: "Training") -> None:
-    """A live line on a terminal; in a log, a line every so often and at each score."""
+    """Trains, with a live line on a terminal, or in a log a line every so often and at each score."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
     live, first, start = sys.stdout.isatty(), training.state.iteration, time.monotonic()

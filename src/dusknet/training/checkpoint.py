@@ -79,6 +79,7 @@ def saving(
 
 
 def state_path(weights: Path) -> Path:
+    """The state file that goes with a weights file."""
     return weights.with_suffix(".safetensors")
 
 

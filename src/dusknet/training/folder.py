@@ -34,6 +34,7 @@ class RunFolder:
         self._names = rf"{re.escape(stem)}_({endings})"
 
     def weights(self, suffix: str | int) -> Path:
+        """The path of STEM_SUFFIX.weights."""
         return self.path / f"{self.stem}_{suffix}.weights"
 
     def files(self) -> dict[Path, tuple[int, int] | None]:
@@ -41,6 +42,7 @@ class RunFolder:
         return {path: stamp(path) for path in self._matching(self._names)}
 
     def saved_weights(self) -> list[Path]:
+        """The run's weights files that exist."""
         return [path for path in self.files() if path.suffix == ".weights"]
 
     @contextmanager
@@ -87,12 +89,13 @@ class RunFolder:
             self.metrics.rename(subfolder / self.metrics.name)
 
     def _matching(self, pattern: str) -> list[Path]:
-        # Where the file system ignores case, Net.cfg and net.cfg have the same files.
+        """The files whose names match. Where the file system ignores case, Net.cfg's files are net.cfg's too."""
         with naming(self.path):
             paths = sorted(path for path in self.path.iterdir() if re.fullmatch(pattern, path.name, re.IGNORECASE))
         return [path for path in paths if re.fullmatch(pattern, path.name) or self._is_alias(path)]
 
     def _is_alias(self, path: Path) -> bool:
+        """Whether `path` is also reached by its name with the stem's own case."""
         with suppress(OSError):
             return path.samefile(self.path / (self.stem + path.name[len(self.stem) :]))
         return False

@@ -81,6 +81,7 @@ class Training:
         self.state = self._start.state
 
     def _find_start(self, seed: int) -> Start:
+        """Loads the first weights, and notes the folder's files so that `_take_folder` can tell if they change."""
         score = functools.partial(self._score, group=ProcessGroup())
         with self.folder.locked():
             self._files_found = self.folder.files()
@@ -94,6 +95,7 @@ class Training:
         return start
 
     def _task(self, files: DataFile) -> Task:
+        """Checks the dataset, and makes the task that the cfg's heads call for."""
         architecture, options = self.architecture, self._options
         if not architecture.heads and architecture.build().outputs[-1].size != architecture.classes:
             raise DusknetError(f"{architecture.path}: it gives a map; a classifier needs [avgpool] or [connected]")
@@ -111,7 +113,7 @@ class Training:
         return detector
 
     def stop(self) -> None:
-        """Has the run save and end after the current iteration. A signal handler may call it."""
+        """Asks the run to save and end after the current iteration. A signal handler may call it."""
         self._stopping = True
 
     def __iter__(self) -> Iterator[Progress]:
@@ -197,13 +199,14 @@ class Training:
             start = time.perf_counter()
 
     def _loaded(self, iterations: range) -> Iterator[list[Batch]]:
+        """Each iteration's batches, loaded ahead where the device is not the CPU."""
         load = functools.partial(self.task.batches, self.state.seed, group=self.group)
         # On a CPU, loading ahead would only disturb the other threads.
         if self.device.type == "cpu":
             return map(load, iterations)
         if not self.task.for_gpu:
             return prefetching_map(load, iterations, 1)
-        # Pinning memory opens the thread's GPU, which by default is the first.
+        # Pinning memory makes a CUDA context on the loader thread's current GPU, which by default is the first.
         return prefetching_map(
             load, iterations, 2, functools.partial(torch.cuda.set_device, torch.cuda.current_device())
         )

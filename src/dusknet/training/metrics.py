@@ -28,6 +28,7 @@ class Metrics:
         self.catch_up()
 
     def append(self, progress: Progress) -> None:
+        """Adds a row to the history, and to the file unless that is locked or has been changed."""
         self.history.append(progress)
         is_untouched, self._stamp = self._is_current(), None
         if is_untouched:

@@ -14,7 +14,7 @@ _AVERAGE_LEAD = 1000
 
 
 class Optimiser:
-    """Takes gradients that are means over the batch."""
+    """Updates a network's parameters from gradients that are means over the batch."""
 
     def __init__(self, network: Network) -> None:
         self._network, self._setting = network, network.architecture.setting
@@ -54,9 +54,11 @@ class Optimiser:
             self._inner = torch.optim.SGD(groups, momentum=self._setting(None, "momentum"), fused=True)
 
     def _last_with(self, key: str, value: object) -> int:
+        """The index of the last layer whose `key` has that value, or -1."""
         return max((i for i in range(len(self._network.layers)) if self._setting(i, key) == value), default=-1)
 
     def _first_update(self, spec: ParameterSpec) -> float:
+        """The first iteration in which a parameter learns; infinity if it is frozen."""
         later = range(spec.layer, len(self._network.layers))
         stops = [self._setting(index, "stopbackward") for index in later]
         only_norms = spec.name.endswith("weight") and any(self._setting(index, "train_only_bn") for index in later)
@@ -75,13 +77,13 @@ class Optimiser:
                 layer.train(trains)
         for parameter, learns in zip(self._parameters.values(), self.learners(iteration), strict=True):
             parameter.requires_grad_(learns)
-        self._inner.zero_grad(set_to_none=not self._on_gpu)  # a replayed pass adds to the tensors that it recorded
+        self._inner.zero_grad(set_to_none=not self._on_gpu)  # a CUDA graph adds to the tensors that it captured
 
     def gradients(self) -> list[torch.Tensor]:
-        """Of all that learns in this iteration."""
+        """The gradient of every parameter that learns in this iteration."""
         found = []
         for parameter in filter(lambda parameter: parameter.requires_grad, self._parameters.values()):
-            if parameter.grad is None:  # it leads to no head, and still decays
+            if parameter.grad is None:  # a layer that feeds no head gets no gradient, but still decays
                 parameter.grad = torch.zeros_like(parameter)
             # The fused update cannot start one parameter's momentum later than another's.
             if self._inner.defaults.get("momentum") and not self._inner.state[parameter]:
@@ -90,6 +92,7 @@ class Optimiser:
         return found
 
     def step(self, iteration: int, rate: float, scaler: torch.amp.GradScaler | None = None) -> None:
+        """Applies the gradients at that learning rate."""
         for group in self._inner.param_groups:
             group["lr"] = rate * group["scale"]
         gradients = self.gradients()
@@ -124,14 +127,16 @@ class Optimiser:
                     parameter.copy_(average)
 
     def state(self) -> dict[str, torch.Tensor]:
-        held = {f"average/{name}": average for name, average in self.averages.items()}
+        """The momenta and the moving averages, named KIND/PARAMETER, as the state file stores them."""
+        tensors = {f"average/{name}": average for name, average in self.averages.items()}
         for name, parameter in self._parameters.items():
             kept = self._inner.state.get(parameter, {})
-            held |= {f"{kind}/{name}": value for kind, value in kept.items() if value is not None}
-        return held
+            tensors |= {f"{kind}/{name}": value for kind, value in kept.items() if value is not None}
+        return tensors
 
-    def restore(self, held: dict[str, torch.Tensor]) -> None:
-        for key, value in held.items():
+    def restore(self, tensors: dict[str, torch.Tensor]) -> None:
+        """Loads what `state` gave."""
+        for key, value in tensors.items():
             kind, _, name = key.partition("/")
             parameter = self._parameters[name]
             placed: Any = value.to(parameter.device) if kind == "step" else torch.empty_like(parameter).copy_(value)

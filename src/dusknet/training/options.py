@@ -7,8 +7,10 @@ from dusknet.inference.model import EngineName, Precision
 
 
 class Options(NamedTuple):
+    """A run's options, most of which are those of `dusknet train`."""
+
     weights: Path | None = None
-    """To start from. The run's own `_last` file resumes it, unless `clear` is set."""
+    """The weights to start from. The run's own `_last` file resumes it, unless `clear` is set."""
     names: Path | None = None
     resume: bool = False
     clear: bool = False
@@ -16,18 +18,20 @@ class Options(NamedTuple):
     backup: Path | None = None
     seed: int | None = None
     device: str | None = None
-    """Or several, with commas between them: each then gets a process."""
+    """A device's name, or several with commas between them, each of which gets a process."""
     engine: EngineName | Literal["auto"] = "auto"
     precision: Precision = "exact"
     threads: int | None = None
     exif: bool = True
     encoding: str = "utf-8"
     stem: str | None = None
-    """Of the saved files. The default is the cfg's."""
+    """The start of the saved files' names. The default is the cfg's name."""
     save_every: int | None = None
     """Iterations between numbered weights, in place of the .data file's `saveweights`."""
     by_header: bool = False
-    """Darknet's rule: any whole weights go on from the iteration that their header gives."""
+    """Whether any whole weights go on from the iteration in their header, as in Darknet."""
     validate: bool = True
     score_epochs: int = 4
+    """Epochs between validations."""
     iou: float = 0.5
+    """The IoU threshold of a detector's validation mAP."""

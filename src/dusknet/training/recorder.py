@@ -49,6 +49,7 @@ class Recorder:
         self.metrics = Metrics(folder.metrics, self._metric, history)
 
     def show_batch(self, batches: Sequence[Batch]) -> None:
+        """Saves a picture of the first batch."""
         if isinstance(self._task, PictureTask):
             with _warning_on_failure():
                 draw_batch(batches, self._task.names, self._folder.batch)

@@ -11,6 +11,8 @@ POLICIES = ("constant", "steps", "step", "exp", "poly", "sigmoid", "sgdr", "rand
 
 
 class Schedule:
+    """The cfg's `policy`. Calling it with an iteration gives the learning rate."""
+
     def __init__(self, architecture: Architecture) -> None:
         self._setting = functools.cache(functools.partial(architecture.setting, None))
         self.iterations: int = self._setting("max_batches")
@@ -41,6 +43,7 @@ class Schedule:
         return float(setting("learning_rate") * self._factor(iteration, seed))
 
     def _factor(self, iteration: int, seed: int) -> float:
+        """The policy's multiple of `learning_rate`, after the burn-in."""
         setting, factor = self._setting, 1.0
         match setting("policy"):
             case "steps":
@@ -61,7 +64,7 @@ class Schedule:
         return factor
 
     def _cosine(self, iteration: int) -> float:
-        """Warm restarts (Loshchilov and Hutter, "SGDR")."""
+        """The cosine factor with warm restarts (Loshchilov and Hutter, "SGDR")."""
         cycle = max(self._setting("sgdr_cycle"), 0) or self.iterations
         while iteration > cycle:
             iteration, cycle = iteration - cycle, cycle * self._setting("sgdr_mult")

@@ -15,7 +15,7 @@ from dusknet.training.optimiser import Optimiser
 from dusknet.training.options import Options
 from dusknet.training.records import Progress
 from dusknet.training.tasks.base import Task
-from dusknet.training.transfer import fitting_arrays, quiet_heads
+from dusknet.training.transfer import fitting_arrays, initial_heads
 
 
 class EarlierRunError(DusknetError):
@@ -81,7 +81,7 @@ class Starter(NamedTuple):
             return Start(state, f"Going on after iteration {state.iteration} of {stored.path}")
         arrays = fitting_arrays(self.network.architecture, stored)
         fresh = sorted({spec.layer for spec in self.network.specs if spec.name not in arrays})
-        self.network.assign(quiet_heads(self.network.architecture, self.network.arrays()) | arrays)
+        self.network.assign(initial_heads(self.network.architecture, self.network.arrays()) | arrays)
         new = f"; new are the layers {', '.join(map(str, fresh))}" if fresh else ""
         return Start(TrainingState(0, seed), f"Starting from {stored.path}{new}")
 

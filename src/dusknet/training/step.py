@@ -1,4 +1,4 @@
-"""One iteration's work on this rank: the passes, the exchange of gradients, and the update."""
+"""One iteration's work on this rank: the passes, the all-reduce, and the update."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,32 +20,34 @@ from dusknet.utils.lru import LruCache
 
 
 class StepResult(NamedTuple):
-    """Of an iteration that a GPU may still be working on."""
+    """An iteration's loss and stop flag, which a GPU may still be computing."""
 
     totals: torch.Tensor
     iteration: int
     rows: int
 
     def wait(self) -> tuple[float, bool]:
-        """The mean loss, and whether any rank is stopping."""
-        loss, stoppers = self.totals.tolist()
+        """Waits for the mean loss, and for whether any rank has asked to stop."""
+        loss, stop_flags = self.totals.tolist()
         if not math.isfinite(loss):
             remedy = "lower learning_rate or raise burn_in. The files saved so far are sound"
             raise DusknetError(f"the loss is not finite at iteration {self.iteration}; {remedy}")
-        return loss / self.rows, stoppers > 0
+        return loss / self.rows, stop_flags > 0
 
 
 class TrainStep:
+    """Runs an iteration's forward and backward passes, the all-reduce and the optimiser."""
+
     def __init__(self, network: Network, task: Task, device: torch.device, method: Method, threads: int) -> None:
         self._network, self._task, self._device, self._half = network, task, device, method.half
         self._objective = objective = Objective(network.architecture)
         self.optimiser = Optimiser(network)
         self.scaler = torch.amp.GradScaler(device.type, enabled=method.half == torch.float16)
         self._pieces = 1
-        """Into which each pass is cut, because it did not fit the memory."""
+        """The number of passes that each subdivision is cut into so that it fits the memory."""
         self._replayable = device.type == "cuda" and all(rule.replayable for rule in objective.rules)
         self._has_room_to_replay = True
-        self._replayed: LruCache[object, Function] = LruCache(1)  # each holds the memory of a whole pass
+        self._replayed: LruCache[object, Function] = LruCache(1)  # a CUDA graph holds a whole pass's memory
         self._statistics = list(network.buffers())
         self._forward: Callable[[torch.Tensor], list[torch.Tensor]] = lambda x: network(x, objective.layers)
         if method.engine == "native":
@@ -54,41 +56,41 @@ class TrainStep:
             self._forward = torch.compile(self._forward, dynamic=False)
         self._layout = torch.contiguous_format if method.engine == "native" else torch.channels_last
         self._torch_threads = 1 if method.engine == "native" else threads
-        torch.backends.cudnn.benchmark = task.steady  # trying each kernel takes seconds for every size
+        torch.backends.cudnn.benchmark = task.steady  # cuDNN's search takes seconds for each input size
 
     def __call__(
         self, batches: Sequence[Batch], iteration: int, seed: int, rate: float, group: ProcessGroup, stopping: bool
     ) -> StepResult:
-        """It does not wait for a GPU. If a rank is lost, the network is as it was."""
+        """Trains one iteration without waiting for a GPU. If a rank is lost, the network stays as it was."""
         use_threads(self._torch_threads)
         statistics = self._statistics
         before = torch.cat([torch.empty(0, device=self._device), *statistics])
 
-        def undo() -> None:
+        def restore_statistics() -> None:
             for statistic, earlier in zip(statistics, torch.split(before, list(map(len, statistics))), strict=True):
                 statistic.copy_(earlier)
 
         while (loss := self._passes(batches, iteration, hash((seed, iteration + (group.rank << 32))))) is None:
-            undo()
+            restore_statistics()
         totals = torch.stack([loss, torch.full_like(loss, stopping)])
         try:
-            if group.size > 1:
+            if group.size > 1:  # one all-reduce carries the loss, the stop flag, the gradients and the statistics
                 group.all_reduce([totals, *self.optimiser.gradients(), *statistics])
                 for statistic in statistics:
                     statistic /= group.size
         except RankLostError:
-            undo()
+            restore_statistics()
             raise
         self.optimiser.step(iteration, rate, self.scaler)
         self._network.seen = iteration * self._task.rows
         return StepResult(totals, iteration, self._task.rows)
 
     def release(self) -> None:
-        """Frees the memory that recorded passes hold."""
+        """Frees the memory that CUDA graphs hold."""
         self._replayed.kept.clear()
 
     def _passes(self, batches: Sequence[Batch], iteration: int, seed: int) -> torch.Tensor | None:
-        """The loss; or None if memory ran out, and a thriftier way is to be tried."""
+        """Runs every subdivision and returns the summed loss; or None if memory ran out and a retry will use less."""
         torch.manual_seed(seed)
         self.optimiser.prepare(iteration)
         parts = [part for batch in batches for part in self._task.split(batch, self._pieces)]
@@ -107,7 +109,7 @@ class TrainStep:
                 raise
         self.release()
         self._has_room_to_replay = not replaying
-        if replaying:  # a recording needs a little more room, and doing without it changes no result
+        if replaying:  # a CUDA graph needs extra memory, and doing without it changes no result
             return None
         self._pieces *= 2
         smaller = len(self._task.split(batches[0], self._pieces)[0].x)
@@ -117,6 +119,7 @@ class TrainStep:
         return None
 
     def _pass(self, x: torch.Tensor, truth: torch.Tensor, iteration: int) -> torch.Tensor:
+        """Runs one forward and backward pass, adds to the gradients, and returns the loss."""
         rows, gain = self._task.rows, 1 / 255 if x.dtype == torch.uint8 else 1
         x, truth = (tensor.to(self._device, non_blocking=True) for tensor in (x, truth))
         x = x.to(torch.float32, memory_format=self._layout) * gain

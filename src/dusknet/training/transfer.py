@@ -12,7 +12,7 @@ from dusknet.layers.architecture import Architecture
 from dusknet.layers.convolutional import Convolutional
 from dusknet.layers.parameters import Parameters, ParameterSpec, unpack
 
-_NO_OBJECT, _FAINT = -4.0, 0.1
+_OBJECTNESS_BIAS, _WEIGHT_SCALE = -4.0, 0.1
 
 
 def fitting_arrays(architecture: Architecture, weights: Weights) -> Parameters:
@@ -34,23 +34,23 @@ def fitting_arrays(architecture: Architecture, weights: Weights) -> Parameters:
     return arrays
 
 
-def quiet_heads(architecture: Architecture, initial: Parameters) -> Parameters:
-    """Starts for the layers that feed the heads: every box is its anchor, and holds no object.
+def initial_heads(architecture: Architecture, initial: Parameters) -> Parameters:
+    """First weights for the layers that feed the heads, with which every box is its anchor and holds no object.
 
     Fine-tuning takes small steps, too small to unlearn a random head, whose first gradients also harm the backbone.
     """
-    quiet: Parameters = {}
+    arrays: Parameters = {}
     for index, head in architecture.heads.items():
         weight, bias = f"layers.{index - 1}.weight", f"layers.{index - 1}.bias"
         if isinstance(architecture.layers[index - 1], Convolutional) and bias in initial and head.kind != "detection":
             rows = np.zeros_like(initial[bias]).reshape(head.per_cell, -1)
-            rows[:, head.objectness_field] = _NO_OBJECT
-            quiet |= {weight: initial[weight] * _FAINT, bias: rows.ravel()}
-    return quiet
+            rows[:, head.objectness_field] = _OBJECTNESS_BIAS
+            arrays |= {weight: initial[weight] * _WEIGHT_SCALE, bias: rows.ravel()}
+    return arrays
 
 
 def _with_classes_to_fill(architecture: Architecture, specs: list[ParameterSpec], values: int) -> list[ParameterSpec]:
-    """Each class adds the same number of values, so the file's length tells how many it had."""
+    """The specs for the number of classes that gives a file of `values` values. Each class adds equally many."""
 
     def layout(classes: int) -> list[ParameterSpec]:
         widths = architecture.class_layers(classes)

@@ -1,4 +1,4 @@
-"""The processes that train one network together. Rank 0 leads: it alone reads and writes the run's files."""
+"""The processes that train one network together. Rank 0, the leader, alone reads and writes the run's files."""
 
 import os
 import sys
@@ -17,23 +17,27 @@ T = TypeVar("T")
 
 
 class RankLostError(DusknetError):
+    """A collective failed because another rank has died or cannot be reached."""
+
     def __str__(self) -> str:
         cause = f" ({str(self.__cause__).splitlines()[0][:200]})" if self.__cause__ else ""
         return f"another process of this run has ended, or cannot be reached{cause}; go on with --resume"
 
 
 class ProcessGroup(NamedTuple):
+    """This process's rank among `size` ranks, and the collectives between them. The default is a group of one."""
+
     rank: int = 0
     size: int = 1
     local_rank: int = 0
     local_size: int = 1
-    """These two: among the processes of this machine."""
+    """`local_rank` and `local_size` count only the processes of this machine."""
     store_file: Path | None = None
-    """A file at which processes of one machine meet. Others meet where their launcher says."""
+    """The rendezvous file of spawned ranks. Launched ranks use their launcher's address."""
 
     @classmethod
     def launched(cls) -> "ProcessGroup":
-        """As torchrun describes it."""
+        """The group that torchrun's environment variables describe."""
         names = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
         return cls(*(int(os.environ.get(name, alone)) for name, alone in zip(names, cls(), strict=False)))  # type: ignore[arg-type]
 
@@ -42,14 +46,15 @@ class ProcessGroup(NamedTuple):
         return self.rank == 0
 
     def shard(self, count: int, unit: int = 1) -> range:
-        """This rank's, of that many items, in whole units."""
+        """This rank's part of `count` items, which is cut only at multiples of `unit`."""
         units = -(-count // unit)
         return range(*(min(count, units * rank // self.size * unit) for rank in (self.rank, self.rank + 1)))
 
     def join(self, device: torch.device) -> None:
+        """Waits for the other ranks, and connects to them."""
         if self.size == 1:
             return
-        if self.store_file and os.name == "posix":  # nothing then needs to listen beyond this machine
+        if self.store_file and os.name == "posix":  # spawned ranks listen on the loopback interface only
             for library in ("GLOO", "NCCL"):
                 os.environ.setdefault(f"{library}_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
         backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
@@ -63,7 +68,7 @@ class ProcessGroup(NamedTuple):
             dist.destroy_process_group()
 
     def all_reduce(self, tensors: Sequence[torch.Tensor]) -> None:
-        """Each becomes its sum over the ranks. They travel as one message."""
+        """Replaces each tensor by its sum over the ranks, with one collective for all of them."""
         message = torch.cat([tensor.reshape(-1) for tensor in tensors])
         with _communicating():
             dist.all_reduce(message)
@@ -71,7 +76,7 @@ class ProcessGroup(NamedTuple):
             tensor.copy_(total.view(tensor.shape))
 
     def all_gather(self, work: Callable[[], T]) -> list[T]:
-        """Every rank's result, in order. One rank's error is raised on all."""
+        """Runs `work` and returns every rank's result, in order. One rank's DusknetError is raised on all."""
         value: T | DusknetError
         try:
             value = work()
@@ -87,7 +92,7 @@ class ProcessGroup(NamedTuple):
         return cast(list[T], values)
 
     def broadcast(self, value: T) -> T:
-        """The leader's."""
+        """Returns the leader's `value` on every rank."""
         values = [value]
         if self.size > 1:
             with _communicating():
@@ -96,7 +101,7 @@ class ProcessGroup(NamedTuple):
 
 
 def assign_device(named: str | None, group: ProcessGroup) -> tuple[ProcessGroup, torch.device]:
-    """The group, with a rank for each named device unless a launcher has made it; and this rank's device."""
+    """The group, with a rank for each named device unless a launcher has made it, and this rank's device."""
     names = [name.strip() for name in (named or ("cuda" if torch.cuda.is_available() else "cpu")).split(",")]
     if group.size == 1:
         group = ProcessGroup(size=len(names), local_size=len(names))
@@ -112,6 +117,7 @@ def assign_device(named: str | None, group: ProcessGroup) -> tuple[ProcessGroup,
 
 @contextmanager
 def _communicating() -> Iterator[None]:
+    """Turns torch.distributed's errors into RankLostError."""
     try:
         yield
     except RuntimeError as error:

@@ -1,4 +1,4 @@
-"""What each kind of head hands back to the network.
+"""The training rule of each kind of head.
 
 Darknet's heads have no loss to differentiate. Each has a rule for its delta: minus the gradient at its
 input, not divided by the batch. Every cfg's settings were tuned to those rules, so they are kept exactly.
@@ -33,14 +33,18 @@ _RULES: dict[type, type[Rule]] = {
 }
 
 
-class Feedback(NamedTuple):
+class Deltas(NamedTuple):
+    """The network's tensors that take a delta, and those deltas."""
+
     tensors: list[torch.Tensor]
     deltas: list[torch.Tensor]
     loss: torch.Tensor
-    """To watch, summed over the samples. Nothing is derived from it."""
+    """The loss to report, summed over the samples. No gradient comes from it."""
 
 
 class Objective:
+    """The rules of all of a network's heads."""
+
     def __init__(self, architecture: Architecture) -> None:
         layers = architecture.layers
         # A softmax is a head only at the end of a classifier; elsewhere it is an ordinary layer.
@@ -54,11 +58,12 @@ class Objective:
         if not self.rules:
             raise DusknetError(f"{architecture.path}: nothing to train for; end it with [yolo], [softmax] or [cost]")
         self.layers = sorted({index for rule in self.rules for index in rule.needs})
+        """The layers whose outputs the rules read."""
         self.watched = set(self.layers) - {rule.needs[0] for rule in self.rules}
-        """Layers whose outputs are read, and take no delta."""
+        """Those of `layers` that take no delta."""
 
-    def __call__(self, x: torch.Tensor, outputs: Sequence[torch.Tensor], truth: torch.Tensor, seen: int) -> Feedback:
-        """Takes the outputs of `self.layers`."""
+    def __call__(self, x: torch.Tensor, outputs: Sequence[torch.Tensor], truth: torch.Tensor, seen: int) -> Deltas:
+        """Applies every rule to a pass. `outputs` are those of `self.layers`, in order."""
         given = ForwardPass(tuple(x.shape), dict(zip(self.layers, outputs, strict=True)), truth, seen)
         tensors, deltas, losses = zip(*(rule(given) for rule in self.rules), strict=True)
-        return Feedback(list(tensors), list(deltas), torch.stack(losses).sum())
+        return Deltas(list(tensors), list(deltas), torch.stack(losses).sum())

@@ -9,6 +9,8 @@ from dusknet.training.losses.yolo import YoloRule
 
 
 class ContrastiveRule(Rule):
+    """The delta of the embeddings at the rows that a [yolo] layer matches to truths."""
+
     def __init__(self, architecture: Architecture, index: int) -> None:
         super().__init__(architecture, index)
         head = self.setting("yolo_layer")
@@ -29,17 +31,17 @@ class ContrastiveRule(Rule):
         z, (class_id, track) = chosen.detach().float(), matches.truth[:, 4:].T
         length = z.norm(dim=1, keepdim=True).clamp(min=1e-12)
         cosine = (z / length) @ (z / length).T
-        rivals = (class_id[:, None] == class_id).fill_diagonal_(False)
-        same, other = rivals & (track[:, None] == track), rivals & (track[:, None] != track)
-        affinity = (cosine / temperature).exp() * rivals
+        same_class = (class_id[:, None] == class_id).fill_diagonal_(False)
+        same, other = same_class & (track[:, None] == track), same_class & (track[:, None] != track)
+        affinity = (cosine / temperature).exp() * same_class
         share = affinity / (affinity.sum(0) - affinity)
         share = torch.where((share >= 0) & (share <= 1), share, 0.9999)
 
-        # The others are gone through once for each partner, until contrastive_neg_max have been taken.
-        partners, rank = same.sum(1, keepdim=True), other.cumsum(1) - 1
+        # Darknet goes through the negatives once for each positive, until it has taken contrastive_neg_max.
+        positives, rank = same.sum(1, keepdim=True), other.cumsum(1) - 1
         turns = (self.setting("contrastive_neg_max") - rank) / other.sum(1, keepdim=True).clamp(min=1)
-        weights = same * (1 - share) - other * share * turns.ceil().clamp(min=0).minimum(partners)
+        weights = same * (1 - share) - other * share * turns.ceil().clamp(min=0).minimum(positives)
         pull = weights @ z - (weights * cosine).sum(1, keepdim=True) * z
-        delta = self.setting("cls_normalizer") * pull / (temperature * length * partners.clamp(min=1))
+        delta = self.setting("cls_normalizer") * pull / (temperature * length * positives.clamp(min=1))
         delta = delta.clamp(-self.setting("max_delta"), self.setting("max_delta"))
         return chosen, delta, delta.square().sum()

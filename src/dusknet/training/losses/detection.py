@@ -1,4 +1,4 @@
-"""[detection]."""
+"""The training rule of [detection], YOLOv1's head."""
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +8,8 @@ from dusknet.training.losses.rule import ForwardPass, Grid, HeadRule, firsts, io
 
 
 class DetectionRule(HeadRule):
+    """Each cell learns its first truth, with the box that fits it best."""
+
     def delta(self, grid: Grid, given: ForwardPass) -> Tensor:
         side, values = self.head.side, grid.values
         delta = torch.zeros_like(values)

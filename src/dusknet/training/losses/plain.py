@@ -1,4 +1,4 @@
-"""[softmax] and [cost], whose truth has the size of their input."""
+"""The training rules of [softmax] and [cost], whose truth has the size of their input."""
 
 import torch
 
@@ -7,9 +7,12 @@ from dusknet.layers.softmax import Softmax
 from dusknet.training.losses.rule import ForwardPass, Rule, RuleResult, on_paths
 
 MASKED = -1234
+"""The truth value that `type=masked` ignores."""
 
 
 class SoftmaxRule(Rule):
+    """Cross-entropy, over each group of siblings if the classes form a tree."""
+
     def __init__(self, architecture: Architecture, index: int) -> None:
         super().__init__(architecture, index)
         layer = architecture.layers[index]
@@ -25,12 +28,14 @@ class SoftmaxRule(Rule):
 
 
 class CostRule(Rule):
+    """The squared error, or its masked or smooth form."""
+
     replayable = True
 
     def __init__(self, architecture: Architecture, index: int) -> None:
         super().__init__(architecture, index)
         self._kind = self.choice("type", ("sse", "masked", "smooth"), "sse")
-        # Darknet's softmax hands a delta on unchanged, so this one then adds to the softmax's own.
+        # Darknet's softmax hands a delta on unchanged, so a [cost] after it adds to the softmax's delta.
         self._after_softmax = index > 1 and isinstance(architecture.layers[index - 1], Softmax)
         self.needs = [index - 1 - self._after_softmax, index - 1]
 

@@ -1,4 +1,4 @@
-"""[region]."""
+"""The training rule of [region], YOLOv2's head."""
 
 import torch
 import torch.nn.functional as F
@@ -18,10 +18,12 @@ from dusknet.training.losses.rule import (
 )
 
 _PRIOR_PICTURES, _PRIOR_WEIGHT = 12_800, 0.01
-"""At first, every box is drawn gently to its anchor at the centre of its cell."""
+"""For the first pictures, every box is drawn with this weight to its anchor, at the centre of its cell."""
 
 
 class RegionRule(HeadRule):
+    """Each truth is learned in its centre's cell, by the anchor or box whose shape fits it best."""
+
     def delta(self, grid: Grid, given: ForwardPass) -> Tensor:
         truth, objectness, classfix = given.truth, grid.values[..., 4], self.head.classfix
         slope, delta = objectness * (1 - objectness), torch.zeros_like(grid.values)
@@ -64,5 +66,6 @@ class RegionRule(HeadRule):
 
 
 def _box_delta(values: Tensor, encoded: Tensor) -> Tensor:
+    """The delta of raw box values towards an encoded box, through the centre's sigmoid."""
     offset = values[..., :2].sigmoid()
     return torch.cat([(encoded[..., :2] - offset) * offset * (1 - offset), encoded[..., 2:] - values[..., 2:4]], -1)

@@ -1,4 +1,4 @@
-"""What the rules share."""
+"""The base classes of the heads' training rules, and the formulas that several use."""
 
 import functools
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _TRUTHS_AT_ONCE = 256
 
 
 class ForwardPass(NamedTuple):
-    """One forward pass, and what it should have given."""
+    """A forward pass's outputs by layer, with its truth and the number of samples seen before it."""
 
     input_shape: Shape
     outputs: dict[int, Tensor]
@@ -33,15 +33,17 @@ RuleResult = tuple[Tensor, Tensor, Tensor]
 
 
 class Rule:
+    """How one layer turns a forward pass and its truth into a delta."""
+
     replayable = False
-    """Whether it launches the same work in every pass of one shape: it reads neither a GPU's values nor `seen`."""
+    """Whether a CUDA graph can capture the rule: it reads neither a GPU's values on the host nor `seen`."""
 
     def __init__(self, architecture: Architecture, index: int) -> None:
         if index == 0:
             raise architecture.sections[0].header.error("this layer needs one before it to train")
         self.architecture, self.index = architecture, index
         self.needs = [index - 1, index]
-        """The layers whose outputs it reads. The first takes the delta."""
+        """The layers whose outputs the rule reads. The first takes the delta."""
         self.setting = functools.cache(functools.partial(architecture.setting, index))
 
     def __call__(self, given: ForwardPass) -> RuleResult:
@@ -61,7 +63,7 @@ class Grid(NamedTuple):
     """A head's rows, as (pictures, cells, anchors, values)."""
 
     source: Tensor
-    """Its input, which takes the delta."""
+    """The head's input, which takes the delta."""
     values: Tensor
     boxes: Tensor
     priors: Tensor
@@ -69,11 +71,14 @@ class Grid(NamedTuple):
     width: int
 
     def cells_of(self, boxes: Tensor) -> Tensor:
+        """The index of the cell that holds each box's centre."""
         column, row = (boxes[..., 0] * self.width).long(), (boxes[..., 1] * self.height).long()
         return row.clamp(0, self.height - 1) * self.width + column.clamp(0, self.width - 1)
 
 
 class HeadRule(Rule):
+    """A rule for a detection head, which works on the head's rows as a `Grid`."""
+
     def __init__(self, architecture: Architecture, index: int) -> None:
         super().__init__(architecture, index)
         self.head: Any = architecture.heads[index]
@@ -85,6 +90,7 @@ class HeadRule(Rule):
         return grid.source, delta, delta.square().sum()
 
     def delta(self, grid: Grid, given: ForwardPass) -> Tensor:
+        """The delta of each of the grid's values."""
         raise NotImplementedError
 
     def grid(self, given: ForwardPass) -> Grid:
@@ -117,6 +123,8 @@ def best_overlap(boxes: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
+    """The IoU of boxes given as centre and size, broadcast against each other."""
+
     def side(axis: int) -> Tensor:
         reach, apart = (a[..., 2 + axis] + b[..., 2 + axis]) / 2, (a[..., axis] - b[..., axis]).abs()
         return (reach - apart).clamp(max=torch.minimum(a[..., 2 + axis], b[..., 2 + axis])).clamp(min=0)
@@ -126,7 +134,7 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
 
 
 def shape_iou(a: Tensor, b: Tensor) -> Tensor:
-    """Of sizes, as if the boxes had one centre."""
+    """The IoU of two sizes, as if the boxes had one centre."""
     shared = torch.minimum(a, b).prod(-1)
     return shared / (a.prod(-1) + b.prod(-1) - shared)
 
@@ -140,17 +148,18 @@ def firsts(slots: Tensor) -> Tensor:
 
 
 def lasts(slots: Tensor) -> Tensor:
+    """Which entries are the last with their value."""
     return firsts(slots.flip(0)).flip(0)
 
 
 def focal_weight(p: Tensor) -> Tensor:
-    """From the probability of the true class (Lin et al., "Focal Loss", with gamma 2 and alpha 0.5)."""
+    """The focal weight for the true class's probability (Lin et al., "Focal Loss"; gamma 2, alpha 0.5)."""
     return 0.5 * (1 - p) * (1 - p - 2 * torch.xlogy(p, p))
 
 
 def on_paths(parents: tuple[int, ...], truth: Tensor) -> tuple[Tensor, Tensor]:
-    """In a tree of classes: the truth handed up to every ancestor, and which classes are rivals of those."""
-    above = torch.tensor(parents, device=truth.device) + 1  # 0 is the root's place
+    """For a tree of classes: the truth summed up to every ancestor, and each class's sum over its siblings."""
+    above = torch.tensor(parents, device=truth.device) + 1  # index 0 stands for the root
     level = total = truth
     while level.any():
         level = truth.new_zeros(len(truth), len(parents) + 1).index_add_(1, above, level)[:, 1:]

@@ -1,4 +1,4 @@
-"""[yolo] and [Gaussian_yolo]."""
+"""The training rule of [yolo] and [Gaussian_yolo]."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.yolo import GaussianYolo
-from dusknet.training.losses.box_pull import aspect_gap, box_pull
+from dusknet.training.losses.iou_gradient import aspect_gap, iou_gradient
 from dusknet.training.losses.matches import Matches
 from dusknet.training.losses.rule import (
     ForwardPass,
@@ -27,11 +27,13 @@ _IOU_KINDS = ("iou", "giou", "diou", "ciou")
 
 
 class YoloRule(HeadRule):
+    """Matches truths to rows by anchor and by overlap, and gives their objectness, class and box deltas."""
+
     def __init__(self, architecture: Architecture, index: int) -> None:
         super().__init__(architecture, index)
         self._gaussian = isinstance(self.head, GaussianYolo)
         self._kind = self.choice("iou_loss", ("mse", *_IOU_KINDS), "iou")
-        self._likeness = self.choice("iou_thresh_kind", _IOU_KINDS, "iou")
+        self._match_kind = self.choice("iou_thresh_kind", _IOU_KINDS, "iou")
         self._smooth = self.setting("objectness_smooth")
         self.replayable = self.setting("truth_thresh") >= 1
         options = architecture.sections[index].options
@@ -46,24 +48,24 @@ class YoloRule(HeadRule):
         )
 
     def anchor_matches(self, grid: Grid, given: ForwardPass, *, best_only: bool = False) -> Matches:
-        """In its centre's cell, a truth takes the anchor most like it, and those within iou_thresh of it."""
+        """Matches each truth, in its centre's cell, to the anchor most like it and to those within iou_thresh."""
         truth, own = given.truth, _constant(given.truth.device, *self.head.own_anchors)
         relative = self.head.anchor_sizes(self.head.anchors) / given.input_shape[:1:-1]
         anchors = _constant(truth.device, *map(tuple, relative.tolist()))
         sizes = truth[..., None, 2:4]
-        likeness = shape_iou(sizes, anchors)
-        chosen = likeness.argmax(-1, keepdim=True) == own
+        similarity = shape_iou(sizes, anchors)
+        chosen = similarity.argmax(-1, keepdim=True) == own
         if not best_only and self.setting("iou_thresh") < 1:
-            if self._likeness == "giou":
-                likeness = (
-                    likeness
+            if self._match_kind == "giou":
+                similarity = (
+                    similarity
                     - 1
-                    + (torch.minimum(sizes, anchors).prod(-1) / likeness) / torch.maximum(sizes, anchors).prod(-1)
+                    + (torch.minimum(sizes, anchors).prod(-1) / similarity) / torch.maximum(sizes, anchors).prod(-1)
                 )
-            elif self._likeness == "ciou":
+            elif self._match_kind == "ciou":
                 gap = 4 / math.pi**2 * aspect_gap(anchors, sizes) ** 2
-                likeness = likeness - gap**2 / (1 - likeness + gap + 1e-6)
-            chosen |= likeness[..., own] > self.setting("iou_thresh")
+                similarity = similarity - gap**2 / (1 - similarity + gap + 1e-6)
+            chosen |= similarity[..., own] > self.setting("iou_thresh")
         counts = (torch.arange(count, device=truth.device) for count in chosen.shape)
         picture, box, anchor = torch.cartesian_prod(*counts).T
         real, truth = (chosen & (truth[..., :1] > 0)).flatten(), truth[picture, box]
@@ -75,11 +77,12 @@ class YoloRule(HeadRule):
         delta, field = self._delta(grid, given, overlap, nearest), self.head.objectness_field
         if self._kind == "mse" and not self._gaussian:
             return grid.source, delta, delta.square().sum()
-        # The pull of an IoU loss does not weaken as boxes improve, so their 1 - IoU is reported instead.
+        # The gradient of an IoU loss does not weaken as boxes improve, so their 1 - IoU is reported instead.
         misfit = (1 - overlap) * delta[..., :field].any(-1)
         return grid.source, delta, delta[..., field:].square().sum() + misfit.sum()
 
     def _delta(self, grid: Grid, given: ForwardPass, overlap: Tensor, nearest: Tensor) -> Tensor:
+        """The delta of every row, given each one's highest IoU with a truth and that truth's index."""
         field, weight = self.head.objectness_field, self.setting("obj_normalizer")
         objectness, classes = grid.values[..., field], grid.values[..., field + 1 :]
         with_spare = grid.values.new_zeros(len(grid.values) + 1, *grid.values.shape[1:])
@@ -101,7 +104,7 @@ class YoloRule(HeadRule):
         with_spare[..., field][decisive.targets] = torch.where(held == 0, wanted, held) if self._smooth else wanted
 
         matches = Matches(*map(torch.cat, zip(by_overlap, by_anchor, strict=True)))
-        self._teach_classes(with_spare[..., field + 1 :], classes, matches, matches.slots(grid), overlap[rows])
+        self._set_class_deltas(with_spare[..., field + 1 :], classes, matches, matches.slots(grid), overlap[rows])
         with_spare[..., :field].index_put_(matches.targets, self._box_deltas(grid, matches), accumulate=True)
         if self._gaussian or self.setting("iou_thresh") < 1:
             sharers = (delta[..., field + 1 :] > 0).sum(-1) * ((delta[..., field] != 0) | self._gaussian)
@@ -109,9 +112,12 @@ class YoloRule(HeadRule):
         return delta * float(self.setting("delta_normalizer"))
 
     def _multiplier(self, matches: Matches) -> Tensor:
+        """Each match's class weight, from `counters_per_class`."""
         return _constant(matches.truth.device, *self._multipliers)[matches.truth[:, 4].long()]
 
-    def _teach_classes(self, delta: Tensor, classes: Tensor, matches: Matches, slots: Tensor, overlaps: Tensor) -> None:
+    def _set_class_deltas(
+        self, delta: Tensor, classes: Tensor, matches: Matches, slots: Tensor, overlaps: Tensor
+    ) -> None:
         """A row's first truth sets every class; a later one only its own. Matches by overlap come first."""
         smoothing, class_id = self.setting("label_smooth_eps"), matches.truth[:, 4].long()
         values, one_hot = classes[matches.rows], F.one_hot(class_id, self.head.classes)
@@ -132,6 +138,7 @@ class YoloRule(HeadRule):
         delta[(*matches.only(~first).targets, class_id)] = multiplier * (1 - smoothing / 2 - own)
 
     def _box_deltas(self, grid: Grid, matches: Matches) -> Tensor:
+        """Each match's delta for its row's box values."""
         truth, values = matches.truth[:, :4], grid.values[matches.rows][:, : self.head.objectness_field]
         priors, new_coords = grid.priors[0, matches.cell, matches.anchor], getattr(self.head, "new_coords", False)
         means = values[:, ::2] if self._gaussian else values
@@ -148,18 +155,18 @@ class YoloRule(HeadRule):
             sigma = values[:, 1::2]
             density = torch.exp(-0.5 * (error / sigma) ** 2) / (math.sqrt(2 * math.pi) * (sigma + 0.3))
             scale = scale / 2 * density / (density + 1e-9)
-            pull = scale * error / sigma**2
+            gradient = scale * error / sigma**2
         if self._kind != "mse":
-            pull = box_pull(grid.boxes[matches.rows], truth, self._kind)
-            pull[:, 2:] *= 1 if new_coords else means[:, 2:].exp()
-        pull = pull * weight
+            gradient = iou_gradient(grid.boxes[matches.rows], truth, self._kind)
+            gradient[:, 2:] *= 1 if new_coords else means[:, 2:].exp()
+        gradient = gradient * weight
         if self._gaussian:
             widen = self.setting("uc_normalizer") * scale * (error**2 / sigma**3 - 1 / (sigma + 0.3))
-            pull = torch.stack([pull, widen], 2).flatten(1)
-        return pull.nan_to_num(0, 0, 0).clamp(-limit, limit)
+            gradient = torch.stack([gradient, widen], 2).flatten(1)
+        return gradient.nan_to_num(0, 0, 0).clamp(-limit, limit)
 
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _constant(device: torch.device, *values: object) -> Tensor:
-    """Kept, since each copy to a GPU makes the host wait for it."""
+    """A cached tensor of these values. Each copy to a GPU would make the host wait."""
     return torch.tensor(values, device=device)

@@ -1,4 +1,4 @@
-"""The changes that every kind of training picture goes through.
+"""The augmentations that detectors and classifiers share.
 
 A whole batch is planned at once, in arrays. Python's work for each picture would keep a GPU waiting.
 """
@@ -19,38 +19,41 @@ Setting = Callable[[str], Any]
 
 
 class BatchPlan(NamedTuple):
-    """A batch of canvases. Each shows views of a few pictures, drawn in order; arrays are (canvases, views, ...)."""
+    """How to draw a batch. Each canvas shows views of a few pictures, in order; arrays are (canvases, views, ...)."""
 
     paths: Sequence[Sequence[Path]]
     places: Array
-    """Left, top, right and bottom on the canvas."""
+    """Each view's left, top, right and bottom on its canvas."""
     matrices: Array
-    """Each takes a point of the canvas to one of the picture."""
+    """Each view's affine map from the canvas to its picture."""
     colourings: Array
     truth: Array
-    """One for each canvas."""
+    """Each canvas's boxes, or its class probabilities."""
     blended: bool = False
     """Whether a canvas is the mean of its two views (Zhang et al., "mixup")."""
     retouch: Callable[[int, Pixels], Pixels] | None = None
-    """Takes a drawn canvas, after its number."""
+    """Adds blur or noise to a drawn canvas, given its index in the batch and its pixels."""
 
 
 def scaling(random: Random, most: float, shape: Shape = ()) -> Array:
-    """Up or down by at most that factor, with equal chances."""
+    """Random factors of at most `most`, as likely to scale up as down."""
     factor = random.uniform(min(1, most), max(1, most), shape)
     return np.where(random.random(shape) < 0.5, factor, 1 / factor)
 
 
 def within(random: Random, most: float, shape: Shape) -> Array:
+    """Uniform random numbers from -most to most."""
     return random.uniform(-abs(most), abs(most), shape)
 
 
 def colourings(random: Random, setting: Setting, shape: Shape) -> Array:
+    """Random hue shifts, and saturation and exposure factors."""
     factors = (scaling(random, setting(key), shape) for key in ("saturation", "exposure"))
     return np.stack([within(random, setting("hue"), shape), *factors], -1)
 
 
 def whole(size: Size, canvases: int, views: int) -> Array:
+    """The places of views that each fill their canvas."""
     return np.tile([0, 0, *size], (canvases, views, 1))
 
 
@@ -64,7 +67,7 @@ def quadrants(random: Random, size: Size, canvases: int) -> Array:
 
 
 def blurred(pixels: Pixels, window: int, sharp: Sequence[tuple[int, int, int, int]] = ()) -> Pixels:
-    """A Gaussian as wide as OpenCV takes for that window, outside the `sharp` rectangles."""
+    """Blurs all but the `sharp` rectangles, with the Gaussian that OpenCV takes for that window."""
     image = to_pillow(pixels)
     result = image.filter(ImageFilter.GaussianBlur(0.3 * (window // 2 - 1) + 0.8))
     for rectangle in sharp:
@@ -73,7 +76,7 @@ def blurred(pixels: Pixels, window: int, sharp: Sequence[tuple[int, int, int, in
 
 
 def with_noise(pixels: Pixels, random: Random, setting: Setting) -> Pixels:
-    """Under gaussian_noise, half of the pictures get some."""
+    """Adds Gaussian noise to half of the pictures, if the cfg has gaussian_noise."""
     if not setting("gaussian_noise") or random.random() < 0.5:
         return pixels
     noise = random.normal(0, min(abs(setting("gaussian_noise")), 127), pixels.shape)

@@ -23,13 +23,15 @@ Sample = TypeVar("Sample", Boxed, Classed)
 
 
 class Batch(NamedTuple):
-    """One subdivision."""
+    """The input and the truth of one subdivision."""
 
     x: torch.Tensor
     truth: torch.Tensor
 
 
 class Task:
+    """A source of training batches, and the way to score a model."""
+
     metric: str | None = None
     """The name of the validation score, if there is one."""
     epoch = 1
@@ -45,13 +47,13 @@ class Task:
             raise architecture.net_section.header.error("subdivisions must be from 1 to batch")
         self.per_pass: int = self.setting("batch") // self.subdivisions
         self.rows = self.per_pass * self.subdivisions * architecture.net.time_steps
-        """In one iteration."""
+        """The samples in one iteration, times their time steps."""
         self.unit = 2 if self.setting("contrastive") else 1
         """Samples that must stay in one pass: under contrastive=1, pictures come in pairs."""
 
     @property
     def steady(self) -> bool:
-        """Whether every iteration has one size."""
+        """Whether every iteration has the same input size."""
         return True
 
     @functools.cached_property
@@ -60,10 +62,11 @@ class Task:
         return None
 
     def batches(self, seed: int, iteration: int, group: ProcessGroup = ProcessGroup()) -> list[Batch]:
+        """This rank's subdivisions of an iteration's batch."""
         raise NotImplementedError
 
     def split(self, batch: Batch, pieces: int) -> list[Batch]:
-        """Into that many smaller passes, or as many as can be."""
+        """Cuts a subdivision into that many smaller passes, or into as many as it allows."""
         steps = self.architecture.net.time_steps
         size = -(-len(batch.x) // (steps * pieces * self.unit)) * self.unit
         parts = (
@@ -73,11 +76,13 @@ class Task:
         return list(map(Batch, *parts))
 
     def score(self, model: Model, group: ProcessGroup) -> float:
-        """Of the whole validation set, of which each rank takes a share."""
+        """The score of the whole validation set, of which each rank runs its shard."""
         raise NotImplementedError
 
 
 class PictureTask(Task, Generic[Sample]):
+    """A task whose samples are augmented pictures."""
+
     def __init__(
         self,
         architecture: Architecture,
@@ -108,35 +113,38 @@ class PictureTask(Task, Generic[Sample]):
         return self.metric, self.size, self.architecture.net.letter_box
 
     def size_at(self, seed: int, iteration: int) -> Size:
+        """The network's input size in that iteration."""
         return self.size
 
     def plan(self, samples: Sequence[Sample], random: Random, size: Size) -> BatchPlan:
-        """A canvas for each sample. In half of the iterations, it may take in others."""
+        """Plans a canvas for each sample. Under mixup, CutMix or mosaic, half of the batches add other samples."""
         raise NotImplementedError
 
     def valid_shard(self, group: ProcessGroup) -> list[Sample]:
         return [self.valid[index] for index in group.shard(len(self.valid))]
 
     def with_others(self, samples: Sequence[Sample], views: int, random: Random) -> list[list[Sample]]:
+        """For each canvas, its own sample followed by random ones, `views` in all."""
         rows = [[sample] for sample in samples]
         for row, others in zip(rows, random.integers(len(self.train), size=(len(rows), views - 1)), strict=True):
             row.extend(self.train[index] for index in others)
         return rows
 
     def batches(self, seed: int, iteration: int, group: ProcessGroup = ProcessGroup()) -> list[Batch]:
-        """Every rank plans the whole batch, and draws its own share."""
+        """Every rank plans the whole batch, and draws its own shard."""
         numbers = range((iteration - 1) * self.rows, iteration * self.rows)
         turns = (divmod(number // self.unit, len(self.train)) for number in numbers)
         samples = [self.train[_shuffled(seed, epoch, len(self.train))[place]] for epoch, place in turns]
-        (width, height), share = self.size_at(seed, iteration), group.shard(self.rows, self.unit)
+        (width, height), shard = self.size_at(seed, iteration), group.shard(self.rows, self.unit)
         plan = self.plan(samples, np.random.default_rng([seed, 3, iteration]), (width, height))
-        x = torch.empty(len(share), height, width, self.augmenter.channels, dtype=torch.uint8, pin_memory=self.for_gpu)
-        self.augmenter.draw(plan, share, x.numpy())
-        truth = torch.empty(len(share), *plan.truth.shape[1:], pin_memory=self.for_gpu)
-        truth.numpy()[...] = plan.truth[share.start : share.stop]
+        x = torch.empty(len(shard), height, width, self.augmenter.channels, dtype=torch.uint8, pin_memory=self.for_gpu)
+        self.augmenter.draw(plan, shard, x.numpy())
+        truth = torch.empty(len(shard), *plan.truth.shape[1:], pin_memory=self.for_gpu)
+        truth.numpy()[...] = plan.truth[shard.start : shard.stop]
         return list(map(Batch, *(torch.split(rows, self.per_pass) for rows in (x.permute(0, 3, 1, 2), truth))))
 
 
 @functools.lru_cache(maxsize=4)
 def _shuffled(seed: int, epoch: int, count: int) -> Array:
+    """The order of the samples in that epoch."""
     return np.random.default_rng([seed, 1, epoch]).permutation(count)

@@ -13,7 +13,7 @@ from dusknet.training.tasks.base import Batch, Task
 
 
 class CharacterTask(Task):
-    """Each stream starts at a random place, with zero state."""
+    """Each sample is `time_steps` bytes from a random place in the text, run from a zero state."""
 
     def __init__(self, architecture: Architecture, path: Path) -> None:
         self._symbols, self._steps = architecture.net.inputs, architecture.net.time_steps

@@ -34,13 +34,15 @@ _BACKGROUND_BLUR = 17
 
 
 class DetectorTask(PictureTask[Boxed]):
+    """Trains on pictures with boxes, and scores mAP."""
+
     metric: str | None = "map50"
     iou = 0.5
     _has_warned_of_max = False
 
     @functools.cached_property
     def _head(self) -> dict[str, float]:
-        """Darknet reads these from the last head."""
+        """The augmentation settings that Darknet reads from the last head."""
         last = max(self.architecture.heads)
         return {key: self.architecture.setting(last, key) for key in ("jitter", "resize", "random")}
 
@@ -59,7 +61,7 @@ class DetectorTask(PictureTask[Boxed]):
 
     @property
     def largest_scale(self) -> float:
-        """0 without `random`."""
+        """The most that `random` scales the input's sides by; 0 without it."""
         return 1.4 if self._head["random"] == 1 else self._head["random"]
 
     @property
@@ -94,6 +96,7 @@ class DetectorTask(PictureTask[Boxed]):
         return self.size
 
     def _takes(self, size: Size) -> bool:
+        """Whether the network runs at that input size."""
         try:
             self.architecture.specs_at(size)
         except DusknetError:
@@ -122,7 +125,7 @@ class DetectorTask(PictureTask[Boxed]):
         return BatchPlan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
 
     def _paired(self, drawn: Array, unless: str) -> Array:
-        """The two pictures of a contrastive pair differ only in what the cfg allows."""
+        """Gives both pictures of a contrastive pair the same random values, unless the key `unless` is set."""
         shared = self.setting("contrastive") and not self.setting(unless)
         return drawn[np.arange(len(drawn)) // 2 * 2] if shared else drawn
 
@@ -141,7 +144,7 @@ class DetectorTask(PictureTask[Boxed]):
         return corner, extent
 
     def _placements(self, random: Random, pictures: Array, places: Array, size: Size) -> tuple[Array, Array]:
-        """A scale and a shift, which take a point of each picture to the canvas."""
+        """Each view's scale and shift, which take a point of its picture to the canvas."""
         corner, extent = self._windows(random, pictures, size)
         scale, shift = size / extent, -corner * size / extent
         if self.setting("flip"):
@@ -179,7 +182,7 @@ class DetectorTask(PictureTask[Boxed]):
         return truth
 
     def _blurred(self, pixels: Pixels, truth: Array, random: Random) -> Pixels:
-        """Under `blur`: not at all, the background, or everything."""
+        """Under `blur`, blurs nothing, the background or everything, with equal chances."""
         if not (window := self.setting("blur")) or not (mode := random.integers(3)):
             return pixels
         boxes = truth[truth[:, 2] > 0, :4] * np.tile(pixels.shape[1::-1], 2)
