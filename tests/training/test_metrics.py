@@ -16,6 +16,8 @@ RESAVED = {
     "unicode_text": lambda text: text.replace(",", "\t").encode("utf-16"),
     "quoted": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text).encode(),
     "notes": lambda text: ("My run\n\n" + text.replace("\n", ",caf\xe9\n")).encode("cp1252"),
+    "power_cut": lambda text: text.encode() + bytes(200_000),
+    "columns": lambda text: "\n".join(",".join(line.split(",")[::-1]) for line in text.splitlines()).encode(),
     "sorted": lambda text: "\n".join(sorted(text.splitlines(), reverse=True)).encode(),
 }
 

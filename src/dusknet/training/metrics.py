@@ -5,14 +5,16 @@ The rows live in memory and in the state file. The CSV file is a copy, which is 
 
 import csv
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import webencodings
 
 from dusknet.errors import DusknetError, naming, warn
-from dusknet.formats.files import read_lines, replacing
+from dusknet.formats.files import replacing
 from dusknet.training.folder import stamp, unused
 from dusknet.training.records import Progress, from_table
 
@@ -86,13 +88,17 @@ def _line(progress: Progress) -> str:
 
 def read_history(path: Path, iterations: int) -> list[Progress]:
     """The rows up to that iteration, also as a spreadsheet has saved them, for a run whose state file has none."""
-    lines = [line.text for line in read_lines(path)] if path.exists() else []
+    with naming(path):
+        text, _ = webencodings.decode(path.read_bytes() if path.exists() else b"", "utf-8")
+    lines = text.splitlines()
     # The columns' names hold neither commas nor semicolons, so the header shows the delimiter.
-    header = next((line for line in lines if "average_loss" in line), "")
-    rows = {}
-    for cells in csv.reader(lines, delimiter=max(",;\t", key=header.count)):
-        with suppress(ValueError):  # the header, a title, or a row that a kill cut short
-            row = [float(cell.replace(",", ".").strip() or "nan") for cell in [*cells, ""][:6]]
-            if len(row) == 6 and all(map(math.isfinite, row[:5])) and row[0] <= iterations:
+    header = next((line for line in lines if "average_loss" in line.lower()), "")
+    rows, delimiter = {}, max(",;\t", key=header.count)
+    names = [re.sub(r"^(map\d+|top1)$", "score", name.strip('" ').lower()) for name in header.split(delimiter)]
+    for line in lines:
+        with suppress(ValueError, csv.Error):  # the header, a title, or a row that a crash has damaged
+            cells = dict(zip(names, next(csv.reader([line], delimiter=delimiter)), strict=False))
+            row = [float(cells.get(name, "").replace(",", ".").strip() or "nan") for name in Progress._fields]
+            if all(map(math.isfinite, row[:-1])) and row[0] <= iterations:
                 rows[row[0]] = row
     return from_table(np.array(sorted(rows.values())))
