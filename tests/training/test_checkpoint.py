@@ -72,3 +72,11 @@ def test_a_state_file_of_other_weights_is_not_used(data):
     shutil.copy("other/net_last.weights", "backup")
     with pytest.warns(DusknetWarning, match="belongs to other weights"):
         assert training(data, cfg, resume=True).state.iteration == 4
+
+
+def test_a_later_versions_state_file_is_refused(data, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("dusknet.training.checkpoint.VERSIONS", ("99",))
+        list(training(data, cfg_for(1)))
+    with pytest.raises(DusknetError, match="another version of dusknet"):
+        training(data, cfg_for(2), resume=True)

@@ -8,7 +8,7 @@ from dusknet import DusknetError
 from dusknet.errors import DusknetWarning
 from dusknet.training.support import mixing_methods
 
-from runs import YOLO, cfg_for, files_of, training
+from runs import BODY, YOLO, cfg_for, files_of, training
 from support import architecture, write_cfg
 
 
@@ -62,3 +62,19 @@ def test_a_detectors_keys_mean_what_they_mean_to_darknet(data, recwarn, given, m
     assert files_of("given") == files_of("meant")
     said = [str(entry.message) for entry in recwarn if entry.category is DusknetWarning]
     assert [warning in message for message in said] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (f"{BODY} [conv] filters=2 [softmax]", "it gives a map"),
+        (f"{BODY} [avgpool] [conv] filters=2", "nothing to train for"),
+        (f"{BODY} {YOLO} counters_per_class=1,2,3", "a count for each of 2 classes"),
+        (f"{BODY} {YOLO} [contrastive] yolo_layer=-2", "needs yolo_layer"),
+        (f"time_steps=2 {BODY} {YOLO}", "video sequences"),
+        (f"policy=step step=0 {BODY} {YOLO}", "step must be 1 or more"),
+    ],
+)
+def test_a_network_that_cannot_train_is_refused(data, body, message):
+    with pytest.raises(DusknetError, match=message):
+        training(data, write_cfg(".", body, 64, 48, net="max_batches=2"))

@@ -92,9 +92,9 @@ def read_history(path: Path, iterations: int) -> list[Progress]:
         text, _ = webencodings.decode(path.read_bytes() if path.exists() else b"", "utf-8")
     lines = text.splitlines()
     # The columns' names hold neither commas nor semicolons, so the header shows the delimiter.
-    header = next((line for line in lines if "average_loss" in line.lower()), "")
+    header = next((line.lower() for line in lines if "average" in line.lower()), "").replace("average ", "average_")
     rows, delimiter = {}, max(",;\t", key=header.count)
-    names = [re.sub(r"^(map\d+|top1)$", "score", name.strip('" ').lower()) for name in header.split(delimiter)]
+    names = [re.sub(r"^(map\d+|top1)$", "score", name.strip('" ')) for name in header.split(delimiter)]
     for line in lines:
         with suppress(ValueError, csv.Error):  # the header, a title, or a row that a crash has damaged
             cells = dict(zip(names, next(csv.reader([line], delimiter=delimiter)), strict=False))

@@ -1,7 +1,9 @@
 """Training a character model."""
 
+import pytest
+
 import dusknet
-from dusknet import cli
+from dusknet import DusknetError, cli
 from dusknet.inference.generate import generate
 
 from runs import training
@@ -20,3 +22,19 @@ def test_a_character_model_learns_its_text(tmp_path, capsys):
         cli.run(["generate", "--weights", str(weights), "--prompt", "at d", "--length", "3", "--temperature", "0"]) == 0
     )
     assert capsys.readouterr().out == "at dusk\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "outputs", "message"),
+    [
+        (b"dusk" * 9, 99, "as many outputs as inputs"),
+        (b"dusk", 128, "must be longer"),
+        (b"\xe9" * 9, 128, "inputs=256"),
+    ],
+)
+def test_a_text_must_suit_the_cfg(tmp_path, text, outputs, message):
+    (tmp_path / "text").write_bytes(text)
+    words = f"[net] inputs=128 time_steps=4 max_batches=1 [connected] output={outputs} [softmax]"
+    (tmp_path / "net.cfg").write_text(words.replace(" ", "\n"))
+    with pytest.raises(DusknetError, match=message):
+        training(tmp_path / "text", tmp_path / "net.cfg", backup=tmp_path)

@@ -59,3 +59,11 @@ def test_max_limits_a_mosaics_boxes_and_says_so_once(data):
     with pytest.warns(DusknetWarning, match=r"net\.cfg:\d+: max=2 drops boxes") as caught:
         assert most_boxes(task) == 2
     assert len(caught) == 1
+
+
+def test_random_takes_only_sizes_that_the_network_runs_at(data):
+    head = f"[maxpool] size=2 stride=2 [upsample] stride=2 [route] layers=-1,-3 {YOLO} random=1"
+    task = training(data, cfg_for(500, head, "resize_step=8")).task
+    sizes = {task.size_at(0, iteration) for iteration in range(1, 400, 10)}
+    assert len(sizes) > 2
+    assert all(side % 16 == 0 for size in sizes for side in size)
