@@ -120,8 +120,7 @@ def test_training_finds_half_a_jpeg_before_it_starts(capsys):
 
 def test_a_failure_to_score_does_not_cost_the_training(monkeypatch):
     monkeypatch.setattr("dusknet.training.tasks.detector.score_detector", Mock(side_effect=MemoryError))
-    with pytest.raises(MemoryError):
-        cli.run("train obj.data --cfg net.cfg".split())
+    assert cli.run("train obj.data --cfg net.cfg".split()) == 1
     assert Path("backup/net_last.weights").exists()
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from dusknet import DusknetError
 from dusknet.data.anchors import find_anchors, is_owned
-from dusknet.data.datasets import Boxed
+from dusknet.data.datasets import DetectorSample
 
 from support import architecture, write_cfg
 
@@ -15,7 +15,7 @@ def test_anchors_find_the_clusters(tmp_path):
     random, sizes = np.random.default_rng(0), np.array([[10, 20], [60, 30], [90, 150]])
     boxes = np.repeat(sizes, 100, 0) * random.uniform(0.98, 1.02, (300, 2)) / 200
     Image.new("L", (100, 50)).save(tmp_path / "wide.png")
-    samples = [Boxed(tmp_path / "wide.png", np.pad(boxes, ((0, 0), (3, 0))))]
+    samples = [DetectorSample(tmp_path / "wide.png", np.pad(boxes, ((0, 0), (3, 0))))]
     assert find_anchors(samples, 3, (200, 200)).text() == "10,20, 60,30, 90,150"
     assert find_anchors(samples, 3, (200, 200), letterbox=True).text() == "10,10, 60,15, 90,75"
     with pytest.raises(DusknetError, match="there are 300"):

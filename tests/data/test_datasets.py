@@ -13,16 +13,16 @@ from dusknet.errors import DusknetWarning
 def test_a_set_without_pictures_or_labels_is_an_error():
     write_picture("set/a.jpg", None)
     with pytest.raises(DusknetError, match=r"obj\.data:1: no picture has any label.*a\.txt"):
-        data_file(train="set").boxed("train", 1)
+        data_file(train="set").detector_samples("train", 1)
     with pytest.raises(DusknetError, match="has no pictures"):
-        data_file(train=write("train.txt", "\n")).boxed("train", 1)
+        data_file(train=write("train.txt", "\n")).detector_samples("train", 1)
 
 
 def test_the_first_of_many_errors_names_a_command_that_shows_the_rest(capsys):
     for name in "ab":
         write_picture(f"my set/{name}.jpg", "0 1 2")
     with pytest.raises(DusknetError, match=r"a\.txt:1: .* For 1 more") as raised:
-        data_file("my set.data", train="my set", classes=1).boxed("train", 1)
+        data_file("my set.data", train="my set", classes=1).detector_samples("train", 1)
     assert run_suggested(str(raised.value)) == 1
     assert "malformed label lines: 2" in capsys.readouterr().out
 
@@ -57,9 +57,9 @@ def test_labels_find_a_class_and_names_show_it(given):
     path = data_file(train="set", labels=write("ids.list", "n02\nn01\n"), names="" if given else shown).path
     data = DataFile(path, names=shown if given else None)
     assert data.names(2) == ["1", "cat"]
-    assert [sample.class_id for sample in data.classed("train", data.names(2))] == [1, 0]
+    assert [sample.class_id for sample in data.classifier_samples("train", data.names(2))] == [1, 0]
     with pytest.raises(DusknetError, match=r"ids\.list: 2 labels for 3 classes"):
-        data.classed("train", "abc")
+        data.classifier_samples("train", "abc")
 
 
 @pytest.mark.parametrize(
@@ -102,4 +102,4 @@ def test_other_files_are_not_taken_for_a_data_file(name):
 def test_a_label_file_that_is_not_text_is_named():
     write_picture("set/a.jpg", "\0")
     with pytest.raises(DusknetError, match=r"a\.txt: this is not UTF-8"):
-        data_file(train="set").boxed("train", 1)
+        data_file(train="set").detector_samples("train", 1)

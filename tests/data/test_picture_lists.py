@@ -21,7 +21,7 @@ def test_labels_are_found_by_whole_path_components():
     for index, path in enumerate(["my images/a.b.txt", "images/x/labels/train/b.txt", "VOC/labels/c.txt"]):
         write(path, f"{index} 0.5 0.5 0.2 0.2")
     with pytest.warns(DusknetWarning, match=r"background: 1, such as .*background\.jpg"):
-        samples = listing(*pictures).boxed("train", 3)
+        samples = listing(*pictures).detector_samples("train", 3)
     assert [sample.labels[:, 0].tolist() for sample in samples] == [[0], [1], [2], []]
 
 
@@ -60,4 +60,4 @@ def test_labels_of_a_picture_that_is_not_taken_are_named(label):
     write("images/classes.txt", "cat\n")
     write(label, BOX)
     with pytest.warns(DusknetWarning, match=r"unknown format: 1, such as .*scan\.txt"):
-        assert len(data_file(train="images").boxed("train", 1)) == 1
+        assert len(data_file(train="images").detector_samples("train", 1)) == 1

@@ -39,7 +39,7 @@ def test_coco_ap_is_that_of_the_usual_pycocotools_script():
     usual.summarize()
     ours = coco.score_coco(model, pictures, coco.from_json(COCO80 / "instances.json", pictures, model.names))
     assert list(ours.values()) == pytest.approx(usual.stats, abs=1e-9)
-    from_labels = coco.score_coco(model, pictures, coco.from_labels(data.boxed("valid", 80), 80))
+    from_labels = coco.score_coco(model, pictures, coco.from_labels(data.detector_samples("valid", 80), 80))
     assert from_labels["ap50"] == pytest.approx(ours["ap50"], abs=0.01)  # labels have no crowds
 
 

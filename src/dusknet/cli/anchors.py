@@ -30,7 +30,9 @@ def run(arguments: Namespace) -> None:
             count, cell = head.num, architecture.anchor_unit(index, size)
             masked.update(getattr(head, "own_anchors", ()))
     letterbox = letterbox if arguments.letterbox is None else arguments.letterbox
-    anchors = find_anchors(data.boxed("train", None), arguments.count or count, size, letterbox, arguments.seed)
+    anchors = find_anchors(
+        data.detector_samples("train", None), arguments.count or count, size, letterbox, arguments.seed
+    )
     say(f"anchors={anchors.text(cell)}")
     say(f"# For {size[0]}x{size[1]}. A box's mean IoU with its best anchor is {anchors.fit:.3f}.")
     if masked and (unowned := set(range(len(anchors.sizes))) - masked):

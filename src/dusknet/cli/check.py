@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> int:
     )
 
     show_table(["class", *(f">{key}" for key in keys)], zip(survey.names, *map(survey.counts, keys), strict=True))
-    for key, samples in (survey.boxed | survey.classed).items():
+    for key, samples in survey.samples.items():
         say(f"{key}: {counted(len(samples), 'picture')}")
     for level, kinds in (("warning", survey.warnings), ("error", survey.errors)):
         for kind, examples in kinds.items():
@@ -74,16 +74,16 @@ def _draw_sheet(survey: "Survey", key: str, path: Path, exif: bool) -> None:
     """Draws a contact sheet of pictures spread evenly over a list, with their labels."""
     import numpy as np
 
-    from dusknet.data.datasets import Boxed
+    from dusknet.data.datasets import DetectorSample
     from dusknet.formats.outputs import writing
     from dusknet.vision.pictures import read_picture
     from dusknet.vision.sheet import contact_sheet
 
-    samples = [sample for sample in (survey.boxed | survey.classed)[key] if sample.path not in survey.unreadable]
+    samples = [sample for sample in survey.samples[key] if sample.path not in survey.unreadable]
     cells = [
         (
             read_picture(s.path, exif=exif),
-            s.labels if isinstance(s, Boxed) else np.array([[s.class_id, 0.5, 0.5, 1, 1]]),
+            s.labels if isinstance(s, DetectorSample) else np.array([[s.class_id, 0.5, 0.5, 1, 1]]),
         )
         for s in samples[:: max(1, len(samples) // _SHEET_PICTURES)][:_SHEET_PICTURES]
     ]

@@ -66,7 +66,7 @@ def _report_detector(model: "Model", data: "DataFile", arguments: Namespace) -> 
         truth = coco.from_json(arguments.annotations, pictures, model.names)
         samples = coco.to_labels(truth, pictures, arguments.exif)
     else:
-        samples = data.boxed("valid", classes)
+        samples = data.detector_samples("valid", classes)
         pictures = [sample.path for sample in samples]
         truth = coco.from_labels(samples, classes, arguments.exif) if arguments.coco else {}
 
@@ -106,7 +106,7 @@ def _report_classifier(model: "Model", data: "DataFile", arguments: Namespace) -
     if arguments.plots:
         from dusknet.evaluation.plots import plot_confusion
     top = arguments.top or data.count("top") or 5
-    scores = score_classifier(model, data.classed("valid", model.names), top, _track)
+    scores = score_classifier(model, data.classifier_samples("valid", model.names), top, _track)
     report = scores.report()
     show_table(
         ["class", ">pictures", ">top 1"], ((c["name"], c["truths"], f"{c['top1']:.4f}") for c in report["classes"])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dusknet.data.anchors import find_anchors
-from dusknet.data.datasets import Boxed, DataFile
+from dusknet.data.datasets import DataFile, DetectorSample
 from dusknet.errors import DusknetError, suggestion
 from dusknet.formats.cfg_editor import CfgEditor
 from dusknet.layers.architecture import Architecture, Size
@@ -36,7 +36,7 @@ def adapt(architecture: Architecture, data: DataFile, size: Size | None = None, 
     classes, size = len(data.names(None)), architecture.size(size)
     architecture.build(size)
     _set_classes(editor, architecture, classes)
-    samples = data.boxed("train", classes) if architecture.heads else []
+    samples = data.detector_samples("train", classes) if architecture.heads else []
     _set_anchors(editor, architecture, samples, size)
 
     # Darknet's rule of thumb: 2000 iterations a class, and no fewer than 6000 or than there are pictures.
@@ -78,7 +78,7 @@ def _set_schedule(editor: CfgEditor, architecture: Architecture, size: Size, ite
         editor.set(net, key, value)
 
 
-def _set_anchors(editor: CfgEditor, architecture: Architecture, samples: Sequence[Boxed], size: Size) -> None:
+def _set_anchors(editor: CfgEditor, architecture: Architecture, samples: Sequence[DetectorSample], size: Size) -> None:
     """Refits the anchors. Each goes to exactly one [yolo] head, the smallest to the finest grid.
 
     The template's masks cannot stay: some, like yolov4-tiny's, leave an anchor and all its boxes to no head.

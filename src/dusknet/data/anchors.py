@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.data.datasets import Boxed
+from dusknet.data.datasets import DetectorSample
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
 from dusknet.layers.architecture import Architecture
@@ -28,7 +28,7 @@ class Anchors(NamedTuple):
         return ", ".join(f"{width:g},{height:g}" for width, height in sizes)
 
 
-def box_sizes(samples: Sequence[Boxed], size: Size, letterbox: bool) -> Array:
+def box_sizes(samples: Sequence[DetectorSample], size: Size, letterbox: bool) -> Array:
     """The width and height of every box, in pixels of a network's input of `size`."""
     sizes = (
         s.labels[:, 3:] * (Fit.letterbox(picture_size(s.path), size).scaled if letterbox else size) for s in samples
@@ -47,7 +47,9 @@ def is_owned(sizes: Array, architecture: Architecture) -> Array:
     return owned
 
 
-def find_anchors(samples: Sequence[Boxed], count: int, size: Size, letterbox: bool = False, seed: int = 0) -> Anchors:
+def find_anchors(
+    samples: Sequence[DetectorSample], count: int, size: Size, letterbox: bool = False, seed: int = 0
+) -> Anchors:
     """`count` anchors for the samples' boxes: the best of several runs of k-means."""
     if min(size) < 1:
         raise DusknetError(f"size {size[0]}x{size[1]}: width and height must be 1 or more")

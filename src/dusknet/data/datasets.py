@@ -19,8 +19,7 @@ from dusknet.data.picture_lists import existing_pictures, label_file, unused_lab
 from dusknet.errors import DusknetError, naming, suggestion, warn
 from dusknet.formats.cfg import read_data
 from dusknet.formats.files import locate
-from dusknet.formats.labels import Labels, read_labels
-from dusknet.formats.labels import label_paths as label_paths
+from dusknet.formats.labels import Labels, label_paths, read_labels
 from dusknet.formats.names import fit_names, listed_names, names_in_use, names_line, read_names
 from dusknet.formats.relocation import find_named
 from dusknet.vision.sources import pictures_under, read_list
@@ -32,14 +31,14 @@ _KEYS = (
 _MOST_CLASSES = 1_000_000
 
 
-class Boxed(NamedTuple):
+class DetectorSample(NamedTuple):
     """A detector's sample: a picture and its boxes."""
 
     path: Path
     labels: Labels
 
 
-class Classed(NamedTuple):
+class ClassifierSample(NamedTuple):
     """A classifier's sample: a picture and its class."""
 
     path: Path
@@ -133,11 +132,11 @@ class DataFile:
             raise self.options[key].error(f"{source} cannot stand for both {origin} and {stated}; correct the paths")
         return source
 
-    def boxed(self, key: str, classes: int | None, findings: Findings | None = None) -> list[Boxed]:
+    def detector_samples(self, key: str, classes: int | None, findings: Findings | None = None) -> list[DetectorSample]:
         """A detector's samples. A picture without a label file has no objects."""
         with self._gathering(findings) as found:
             pictures = self.pictures(key, found)
-            samples = [Boxed(path, _labels_of(path, classes, found)) for path in pictures]
+            samples = [DetectorSample(path, _labels_of(path, classes, found)) for path in pictures]
             if (source := self.source(key)).is_dir():
                 for file in unused_label_files(source, pictures):
                     found.warnings["label files whose picture is missing or of an unknown format"].append(str(file))
@@ -147,13 +146,15 @@ class DataFile:
                 found.errors["lists without labels"].append(str(self.options[key].error(problem)))
         return samples
 
-    def classed(self, key: str, names: Sequence[str], findings: Findings | None = None) -> list[Classed]:
+    def classifier_samples(
+        self, key: str, names: Sequence[str], findings: Findings | None = None
+    ) -> list[ClassifierSample]:
         """A classifier's samples. Paths are searched for the lines of labels=, or without that key for `names`."""
         finder, samples = ClassFinder(self._class_labels(len(names)) or names), []
         with self._gathering(findings) as found:
             for path in self.pictures(key, found):
                 try:
-                    samples.append(Classed(path, finder.class_of(path)))
+                    samples.append(ClassifierSample(path, finder.class_of(path)))
                 except DusknetError as error:
                     found.errors["pictures without one class"].append(str(error))
         return samples
@@ -184,7 +185,7 @@ class DataFile:
         """The caller's findings, or new ones that raise or warn when the block ends."""
         yield (found := findings or Findings(self.command("check")))
         if findings is None:
-            found.settle()
+            found.raise_or_warn()
 
 
 def _labels_of(picture: Path, classes: int | None, found: Findings) -> Labels:

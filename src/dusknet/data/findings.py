@@ -16,7 +16,7 @@ class Findings:
         self.warnings: dict[str, list[str]] = defaultdict(list)
         """The pictures, files or classes that each kind of warning is about."""
 
-    def settle(self) -> None:
+    def raise_or_warn(self) -> None:
         """Raises the first error, or else gives a warning for each kind."""
         if messages := [message for kind in self.errors.values() for message in kind]:
             more = f". For {len(messages) - 1} more, run: {self._check_command}" if len(messages) > 1 else ""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dusknet.data.anchors import box_sizes, is_owned
-from dusknet.data.datasets import Boxed, Classed, DataFile
+from dusknet.data.datasets import ClassifierSample, DataFile, DetectorSample
 from dusknet.data.findings import Findings
 from dusknet.errors import DusknetError, naming
 from dusknet.graph.ops import Array
@@ -45,26 +45,29 @@ class Survey(Findings):
         super().__init__(data.command("check", *(["--cfg", architecture.path] if architecture else [])))
         self.names = self._names(data, architecture) if architecture else data.names(None)
         self.unreadable: set[Path] = set()
-        self.boxed: dict[str, list[Boxed]] = {}
-        self.classed: dict[str, list[Classed]] = {}
+        self.detector_samples: dict[str, list[DetectorSample]] = {}
+        self.classifier_samples: dict[str, list[ClassifierSample]] = {}
         for key in keys:
             if architecture.heads if architecture else "labels" not in data.options:
-                self.boxed[key] = data.boxed(key, len(self.names), self)
-                self._check_boxes(self.boxed[key], architecture)
+                self.detector_samples[key] = data.detector_samples(key, len(self.names), self)
+                self._check_boxes(self.detector_samples[key], architecture)
             else:
-                self.classed[key] = data.classed(key, self.names, self)
-        listed = [(key, sample.path) for key, samples in (self.boxed | self.classed).items() for sample in samples]
+                self.classifier_samples[key] = data.classifier_samples(key, self.names, self)
+        self.samples = self.detector_samples | self.classifier_samples
+        """The samples of either kind, under their list's key."""
+        listed = [(key, sample.path) for key, samples in self.samples.items() for sample in samples]
         inspected = prefetching_map(_inspect, (path for _, path in listed), threads)
         self._check_pictures(listed, track(inspected, len(listed)))
-        if architecture and "train" in self.boxed:
-            self._check_heads([s for s in self.boxed["train"] if s.path not in self.unreadable], architecture, data)
+        if architecture and "train" in self.detector_samples:
+            readable = [sample for sample in self.detector_samples["train"] if sample.path not in self.unreadable]
+            self._check_heads(readable, architecture, data)
         for class_id in np.flatnonzero(self.counts(keys[0]) == 0):
             self.warnings[f"classes that never occur in {keys[0]}"].append(self.names[class_id])
 
     def counts(self, key: str) -> Array:
         """Each class's number of boxes in a list; for a classifier, its number of pictures."""
-        boxes = (class_id for sample in self.boxed.get(key, ()) for class_id in sample.labels[:, 0])
-        class_ids = np.array([*boxes, *(sample.class_id for sample in self.classed.get(key, ()))], int)
+        boxes = (class_id for sample in self.detector_samples.get(key, ()) for class_id in sample.labels[:, 0])
+        class_ids = np.array([*boxes, *(sample.class_id for sample in self.classifier_samples.get(key, ()))], int)
         return np.bincount(class_ids, minlength=len(self.names))
 
     def _names(self, data: DataFile, architecture: Architecture) -> list[str]:
@@ -77,7 +80,7 @@ class Survey(Findings):
             return data.names(None)
         return [str(index) for index in range(architecture.classes)]
 
-    def _check_boxes(self, samples: Sequence[Boxed], architecture: Architecture | None) -> None:
+    def _check_boxes(self, samples: Sequence[DetectorSample], architecture: Architecture | None) -> None:
         pixel = 1 / np.array(architecture.size()) if architecture else 0
         for path, labels in samples:
             sides, edges = labels[:, 3:], corners(labels[:, 1:])
@@ -92,7 +95,7 @@ class Survey(Findings):
                 if count:
                     self.warnings[kind] += [str(path)] * count
 
-    def _check_heads(self, samples: Sequence[Boxed], architecture: Architecture, data: DataFile) -> None:
+    def _check_heads(self, samples: Sequence[DetectorSample], architecture: Architecture, data: DataFile) -> None:
         """Warns of boxes that training would never learn from."""
         sizes = box_sizes(samples, architecture.size(), architecture.net.letter_box)
         truths = ((path, int(class_id)) for path, labels in samples for class_id in labels[:, 0])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from dusknet.data.datasets import Classed
+from dusknet.data.datasets import ClassifierSample
 from dusknet.evaluation.detector import Track
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
@@ -51,7 +51,7 @@ class ClassifierScores:
 
 
 def score_classifier(
-    model: Model, samples: Sequence[Classed], top: int = 5, track: Track | None = None
+    model: Model, samples: Sequence[ClassifierSample], top: int = 5, track: Track | None = None
 ) -> ClassifierScores:
     scores = ClassifierScores(model.names, top)
     for path, true_class in track(samples, len(samples)) if track else samples:

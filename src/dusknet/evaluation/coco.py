@@ -17,7 +17,7 @@ with needing("eval"):
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
-from dusknet.data.datasets import Boxed
+from dusknet.data.datasets import DetectorSample
 from dusknet.evaluation.detector import RESULTS_LOWEST_SCORE, RESULTS_NMS, Track
 from dusknet.inference.model import Model
 from dusknet.vision.boxes import corner_and_size, corners
@@ -32,7 +32,7 @@ Annotations = dict[str, list[dict[str, Any]]]
 """COCO's schema. The images are the pictures to score, and the categories the model's classes, both in order."""
 
 
-def from_labels(samples: Sequence[Boxed], classes: int, exif: bool = True) -> Annotations:
+def from_labels(samples: Sequence[DetectorSample], classes: int, exif: bool = True) -> Annotations:
     """YOLO labels as COCO annotations, in pixels."""
     objects = [
         {"image_id": number, "category_id": int(class_id), "bbox": box}
@@ -103,7 +103,7 @@ def _id(stored: Any) -> int | str:
     return stored if isinstance(stored, str) and not stored.isdecimal() else int(stored)
 
 
-def to_labels(truth: Annotations, pictures: Sequence[Path], exif: bool = True) -> list[Boxed]:
+def to_labels(truth: Annotations, pictures: Sequence[Path], exif: bool = True) -> list[DetectorSample]:
     """COCO annotations as YOLO labels. Crowds are left out, since Darknet's mAP has no notion of them."""
     class_ids, rows = {category["id"]: i for i, category in enumerate(truth["categories"])}, defaultdict(list)
     for entry in truth["annotations"]:
@@ -113,7 +113,9 @@ def to_labels(truth: Annotations, pictures: Sequence[Path], exif: bool = True) -
                 [class_ids[entry["category_id"]], left + width / 2, top + height / 2, width, height]
             )
     return [
-        Boxed(path, (np.reshape(rows[image["id"]], (-1, 5)) / (1, *picture_size(path, exif) * 2)).astype(np.float32))
+        DetectorSample(
+            path, (np.reshape(rows[image["id"]], (-1, 5)) / (1, *picture_size(path, exif) * 2)).astype(np.float32)
+        )
         for path, image in zip(pictures, truth["images"], strict=True)
     ]
 

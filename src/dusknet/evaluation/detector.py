@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dusknet.data.datasets import Boxed
+from dusknet.data.datasets import DetectorSample
 from dusknet.engines.native.nms import suppress
 from dusknet.formats.labels import Labels
 from dusknet.graph.ops import Array
@@ -155,7 +155,7 @@ class DetectorScores:
 
 def score_detector(
     model: Model,
-    samples: Sequence[Boxed],
+    samples: Sequence[DetectorSample],
     iou: float = 0.5,
     threshold: float = 0.25,
     track: Track | None = None,

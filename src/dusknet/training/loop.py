@@ -101,12 +101,22 @@ class Training:
             raise DusknetError(f"{architecture.path}: it gives a map; a classifier needs [avgpool] or [connected]")
         keys = ["train", "valid"] if options.validate and "valid" in files.options else ["train"]
         survey, rest = Survey(files, architecture, keys, self._threads), (options.exif, self._threads)
-        survey.settle()
+        survey.raise_or_warn()
         if not architecture.heads:
             return ClassifierTask(
-                architecture, survey.names, survey.classed["train"], survey.classed.get("valid", []), *rest
+                architecture,
+                survey.names,
+                survey.classifier_samples["train"],
+                survey.classifier_samples.get("valid", []),
+                *rest,
             )
-        detector = DetectorTask(architecture, survey.names, survey.boxed["train"], survey.boxed.get("valid", []), *rest)
+        detector = DetectorTask(
+            architecture,
+            survey.names,
+            survey.detector_samples["train"],
+            survey.detector_samples.get("valid", []),
+            *rest,
+        )
         detector.iou = options.iou
         if (most := detector.largest_scale) > 1:
             self.notes.append(f"With random, sides grow up to {most:g} times; if memory runs out, raise subdivisions")

@@ -38,7 +38,7 @@ def mean_average_precision(arguments: Arguments, data: str, cfg: str, weights: s
     iou, threshold, points = arguments.get("iou_thresh", 0.5), arguments.get("thresh", 0.25), arguments.get("points", 0)
     if points == 1:
         raise DusknetError("-points takes 0, 11 or 101")
-    samples = files.boxed(_validation_key(files), len(model.names))
+    samples = files.detector_samples(_validation_key(files), len(model.names))
     print("\n calculation mAP (mean average precision)...")
     lines.print_heads(model)
     scores = score_detector(model, samples, iou, threshold, c_counts=True)
@@ -135,7 +135,7 @@ def _write_voc(model: Model, pictures: list[Path], paths: list[Path]) -> None:
 def recall(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
     model, files = arguments.model(data, cfg, weights), arguments.data_file(data)
     proposals, best = 0, np.zeros(0)
-    for index, (path, labels) in enumerate(files.boxed(_validation_key(files), len(model.names))):
+    for index, (path, labels) in enumerate(files.detector_samples(_validation_key(files), len(model.names))):
         pixels = model.read(path)
         fit = model.fit(pixels)
         boxes, objectness, _ = model.heads.rows(model.run(pixels, fit), RESULTS_LOWEST_SCORE)
@@ -151,6 +151,6 @@ def recall(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
 def valid_classifier(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
     model, files = arguments.model(data, cfg, weights), arguments.data_file(data)
     scores = ClassifierScores(model.names, files.count("top") or 1)
-    for index, (path, class_id) in enumerate(files.classed(_validation_key(files), model.names)):
+    for index, (path, class_id) in enumerate(files.classifier_samples(_validation_key(files), model.names)):
         scores.add(model.probabilities(path), class_id)
         print(f"{index}: top 1: {scores.top_1:f}, top {scores.top}: {scores.top_k:f}")

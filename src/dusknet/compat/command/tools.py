@@ -25,7 +25,7 @@ def calc_anchors(arguments: Arguments, data: str) -> None:
     # Only hank-ai's fork can do without a size, and its default is 6 clusters where AlexeyAB's is 5.
     count = arguments.get("num_of_clusters", 5 if arguments["width"] and arguments["height"] else 6)
     size, files = (arguments.get("width", 416), arguments.get("height", 416)), arguments.data_file(data)
-    samples = files.boxed("train", files.count("classes"))
+    samples = files.detector_samples("train", files.count("classes"))
     print(f"\n num_of_clusters = {count}, width = {size[0]}, height = {size[1]} ")
     print(f" read labels from {len(samples)} images ")
     anchors, labels = find_anchors(samples, count, size), np.concatenate([sample.labels for sample in samples])

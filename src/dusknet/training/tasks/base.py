@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from dusknet.data.datasets import Boxed, Classed
+from dusknet.data.datasets import ClassifierSample, DetectorSample
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
 from dusknet.layers.architecture import Architecture
@@ -19,7 +19,7 @@ from dusknet.training.tasks.augment import BatchPlan, Random
 from dusknet.training.tasks.augmenter import Augmenter
 from dusknet.vision.fit import Size
 
-Sample = TypeVar("Sample", Boxed, Classed)
+Sample = TypeVar("Sample", DetectorSample, ClassifierSample)
 
 
 class Batch(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dusknet.data.datasets import Classed
+from dusknet.data.datasets import ClassifierSample
 from dusknet.evaluation.classifier import score_classifier
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
@@ -30,7 +30,7 @@ from dusknet.vision.fit import Size
 from dusknet.vision.pictures import Pixels
 
 
-class ClassifierTask(PictureTask[Classed]):
+class ClassifierTask(PictureTask[ClassifierSample]):
     """Trains on pictures with one class each, and scores top-1 accuracy."""
 
     metric: str | None = "top1"
@@ -42,7 +42,7 @@ class ClassifierTask(PictureTask[Classed]):
         )
         return sum(confused[index, index] for index in range(len(self.names))) / confused.total()
 
-    def plan(self, samples: Sequence[Classed], random: Random, size: Size) -> BatchPlan:
+    def plan(self, samples: Sequence[ClassifierSample], random: Random, size: Size) -> BatchPlan:
         count, augmentation = len(samples), self._augmentation.__getitem__
         way = random.choice(self.mixing) if self.mixing and random.random() < 0.5 else None
         places = quadrants(random, size, count) if way == "mosaic" else whole(size, count, 1 + bool(way))
@@ -69,7 +69,7 @@ class ClassifierTask(PictureTask[Classed]):
         truth = self._truth(shown, areas / 2 if blended else areas)
         return BatchPlan(paths, places, matrices, colours, truth, blended, retouch if wanted else None)
 
-    def _truth(self, shown: list[list[Classed]], shares: Array) -> Array:
+    def _truth(self, shown: list[list[ClassifierSample]], shares: Array) -> Array:
         """Each canvas's class probabilities: a view's class gets its share of the area, the first view's the rest."""
         shares = np.column_stack([1 - shares[:, 1:].sum(1), shares[:, 1:]])
         truth, class_ids = np.zeros((len(shown), len(self.names))), [[s.class_id for s in row] for row in shown]

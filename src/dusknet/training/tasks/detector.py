@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dusknet.data.datasets import Boxed
+from dusknet.data.datasets import DetectorSample
 from dusknet.errors import DusknetError, warn
 from dusknet.evaluation.detector import score_detector
 from dusknet.graph.ops import Array
@@ -33,7 +33,7 @@ _RESIZE_PERIOD, _SETTLING = 10, 100
 _BACKGROUND_BLUR = 17
 
 
-class DetectorTask(PictureTask[Boxed]):
+class DetectorTask(PictureTask[DetectorSample]):
     """Trains on pictures with boxes, and scores mAP."""
 
     metric: str | None = "map50"
@@ -103,7 +103,7 @@ class DetectorTask(PictureTask[Boxed]):
             return False
         return True
 
-    def plan(self, samples: Sequence[Boxed], random: Random, size: Size) -> BatchPlan:
+    def plan(self, samples: Sequence[DetectorSample], random: Random, size: Size) -> BatchPlan:
         count, mixed = len(samples), random.random() < 0.5
         tiled = mixed and "mosaic" in self.mixing
         blended = mixed and "mixup" in self.mixing
@@ -156,7 +156,7 @@ class DetectorTask(PictureTask[Boxed]):
         return scale, shift + np.where(low > 0, low - start, np.where(high < size, high - end, 0))
 
     def _truth(
-        self, random: Random, shown: list[list[Boxed]], places: Array, extent: Array, shift: Array, size: Size
+        self, random: Random, shown: list[list[DetectorSample]], places: Array, extent: Array, shift: Array, size: Size
     ) -> Array:
         """Each canvas's boxes, shuffled. A picture spans `extent` on its canvas, from `shift` on."""
         samples = [sample for row in shown for sample in row]

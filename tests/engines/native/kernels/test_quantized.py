@@ -106,7 +106,7 @@ def test_pairs_take_one_instruction(cpu, lanes, instruction, size):
 def test_map_hardly_moves(name):
     from dusknet.evaluation.detector import score_detector
 
-    samples = DataFile(SHARED / "data/coco80/coco80.data").boxed("valid", 80)
+    samples = DataFile(SHARED / "data/coco80/coco80.data").detector_samples("valid", 80)
     exact, fast = (score_detector(real_model(name, precision=p), samples).report() for p in ("exact", "fast"))
     print(f"{name}: {exact['map50']:.5f} exact, {fast['map50']:.5f} fast")
     assert fast != exact
