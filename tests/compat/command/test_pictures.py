@@ -1,12 +1,15 @@
 """detector test, detect and classifier predict."""
 
+import io
 import json
 import re
+import sys
 from pathlib import Path
 
 from PIL import Image
 
 import dusknet
+from dusknet.compat import command
 
 from support import photo, write_model
 
@@ -67,3 +70,17 @@ def test_predictions_jpg_as_the_input_stays(darknet):
 def test_benchmark_layers(darknet):
     out = darknet(f"detector test {MODEL} 7_cat.png -benchmark_layers -nogpu").out
     assert re.search(r"^  0 - fw-layer - type: .+ - [\d.]+ ms$", out, re.MULTILINE)
+
+
+def test_predictions_jpg_is_current_whenever_the_command_waits_for_a_path(darknet, monkeypatch):
+    Image.fromarray(photo(30, 20)).save("small.png")
+    sent, sizes = iter([b"7_cat.png\n", b"8_dog.png\nsmall.png\ngone.png\n7_c", b"at.png"]), []
+
+    class Sender(io.BytesIO):
+        def read1(self):
+            sizes.extend(Image.open(io.BytesIO(path.read_bytes())).size for path in Path().glob("predictions.jpg"))
+            return next(sent, b"")
+
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(Sender()))
+    assert command.run(f"detector test {MODEL} -dont_show".split()) == 1
+    assert sizes == [(80, 60), (30, 20), (30, 20), (80, 60)]

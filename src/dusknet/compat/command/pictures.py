@@ -1,11 +1,13 @@
 """detector test, detect and classifier predict: one picture, or paths from standard input."""
 
+import io
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 from dusknet.cli.outputs import json_array, result_of, save_picture, visible
 from dusknet.cli.problems import Problems
@@ -29,9 +31,9 @@ _PREDICTIONS = Path("predictions.jpg")
 def test(
     arguments: Arguments, data: str | None, cfg: str, weights: str, image: str = "", threshold: float = 0.25
 ) -> int:
-    model, problems, saved = arguments.model(data, cfg, weights), Problems(), False
+    model, problems, predictions = arguments.model(data, cfg, weights), Problems(), _Predictions()
     with json_array(Path(arguments["out"])) if arguments["out"] else nullcontext() as append:
-        for number, name, pixels in _pictures(model, image, problems):
+        for number, name, pixels in _pictures(model, image, problems, predictions.save):
             lines.print_heads(model)
             start = time.perf_counter()
             found = model.detect(pixels, arguments.get("thresh", threshold), arguments.get("nms", 0.45))
@@ -46,14 +48,30 @@ def test(
                 append(result_of(Frame(name, pixels, found), number))
             if arguments["save_labels"]:
                 _save_labels(Path(name), found)
-            if not (_PREDICTIONS.exists() and _PREDICTIONS.samefile(name)):
-                if not saved:
-                    set_aside(_PREDICTIONS)
-                save_picture(found.draw(pixels), _PREDICTIONS)
-                saved = True
-                if not arguments["dont_show"]:
-                    complain(f"Saved {_PREDICTIONS}")
+            predictions.latest = Frame(name, pixels, found)
+            if not arguments["dont_show"] and predictions.save():
+                complain(f"Saved {_PREDICTIONS}")
+    predictions.save()
     return problems.exit_code
+
+
+class _Predictions:
+    """predictions.jpg, which shows the latest picture. Drawing waits for `save`, so most of a list is never drawn."""
+
+    def __init__(self) -> None:
+        self.latest: Frame | None = None
+
+    def save(self) -> bool:
+        """Writes the latest picture, unless that is done or the picture is this very file. Tells whether it did."""
+        frame, self.latest = self.latest, None
+        if frame is None:
+            return False
+        with suppress(OSError):
+            if _PREDICTIONS.samefile(str(frame.source)):
+                return False
+        set_aside(_PREDICTIONS)
+        save_picture(frame.detections.draw(frame.image), _PREDICTIONS)
+        return True
 
 
 def detect(arguments: Arguments, cfg: str, weights: str, image: str = "") -> int:
@@ -80,9 +98,11 @@ def _print_time(name: str, start: float) -> None:
     print(f"{printable(name)}: Predicted in {1e3 * (time.perf_counter() - start):f} milli-seconds.")
 
 
-def _pictures(model: Model, image: str, problems: Problems) -> Iterator[tuple[int, str, Pixels]]:
+def _pictures(
+    model: Model, image: str, problems: Problems, before_waiting: Callable[[], object] = lambda: None
+) -> Iterator[tuple[int, str, Pixels]]:
     """Each readable picture with its frame id and name. The others go to `problems`."""
-    for number, typed in enumerate([image] if image else _paths_from_stdin(), 1):
+    for number, typed in enumerate([image] if image else _paths_from_stdin(before_waiting), 1):
         try:
             name = file_name(typed)
             yield number, name, model.read(name)
@@ -90,11 +110,19 @@ def _pictures(model: Model, image: str, problems: Problems) -> Iterator[tuple[in
             problems.report(error)
 
 
-def _paths_from_stdin() -> Iterator[str]:
+def _paths_from_stdin(before_waiting: Callable[[], object]) -> Iterator[str]:
+    """Prompts for paths. `before_waiting` runs before a prompt that has no answer yet: the sender may look at files."""
+    stdin: Any = sys.stdin.buffer if sys.stdin else io.BytesIO()
+    unread = b""
     while True:
+        if b"\n" not in unread:
+            before_waiting()
         print("Enter Image Path: ", end="", flush=True)
-        if not (line := sys.stdin and sys.stdin.buffer.readline()):
+        while b"\n" not in unread and (chunk := stdin.read1()):
+            unread += chunk
+        if not unread:
             return
+        line, _, unread = unread.partition(b"\n")
         if name := os.fsdecode(line).strip("\ufeff\r\n \"'"):
             yield name
 
