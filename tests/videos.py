@@ -1,6 +1,7 @@
 """Clips, and cameras and web servers on 127.0.0.1, for the tests of video."""
 
 import io
+import itertools
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -96,6 +97,12 @@ def send_mjpeg(request, frames=6000):
             b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n" % (len(jpeg), jpeg)
         )
         time.sleep(0.01)
+
+
+def camera_that_goes_away():
+    """An `answer` that sends a few frames to the first request, and refuses the others."""
+    requests = itertools.count()
+    return lambda request: request.send_error(503) if next(requests) else send_mjpeg(request, 10)
 
 
 @contextmanager

@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from videos import SECRET, encoded, playable_frames, send, send_mjpeg, serving, visible_files
+from videos import SECRET, camera_that_goes_away, encoded, playable_frames, send, send_mjpeg, serving, visible_files
 
 import dusknet
 from dusknet import cli
 from dusknet.cli import annotated
+from dusknet.vision.video import watching
 
 from support import photo, write_detector, write_video
 
@@ -167,6 +168,16 @@ def test_an_annotated_video_keeps_its_timing_and_stands_upright(detect):
     assert pixels.shape == (64, 48, 3)
     assert pixels[-4, 4].min() > 200  # the white corner, turned anticlockwise
     assert [entry["time"] for entry in results()] == TIMES + TIMES[:2]
+
+
+@pytest.mark.filterwarnings("ignore:.*reconnecting")
+def test_each_run_on_a_camera_adds_a_recording(detect, monkeypatch):
+    monkeypatch.setattr(watching, "_SECONDS_TO_GIVE_UP", 0)
+    monkeypatch.setattr(watching, "_SECONDS_BETWEEN_TRIES", 0.2)
+    for _ in range(2):
+        with serving(camera_that_goes_away()) as address:
+            assert "door-20" in detect(f"{address}/door --out out --show", expect=1).out
+    assert [bool(playable_frames(Path("out", name))) for name in visible_files("out")] == [True, True]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs signals")

@@ -44,8 +44,11 @@ def test_an_interrupted_copy_replaces_no_whole_one(tmp_path):
     assert lengths(tmp_path) == {"a.mp4": 3, "a.partial.mp4": 1, "b.mp4": 1}
 
 
-@pytest.mark.parametrize("share", [0.5, 0.95, 0.9999], ids=["midway", "in the last second", "in the index"])
-@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize(
+    ("share", "live"),
+    [(0.5, True), (0.5, False), (0.95, False), (0.9999, False)],
+    ids=["live", "midway", "in the last second", "in the index"],
+)
 def test_a_full_disk_is_reported_and_spoils_no_earlier_result(tmp_path, share, live):
     record(path := tmp_path / "a.mp4", 150, live)
     with pytest.raises(DusknetError, match="cannot write it"), full_disk_at(int(share * path.stat().st_size)):

@@ -35,6 +35,14 @@ def test_the_live_view_serves_this_machine_only_and_waits_for_nobody():
         assert Image.open(io.BytesIO(watcher.read(int(header[2].split()[1])))).size == (33, 22)
 
 
+def test_several_pictures_are_shown_side_by_side():
+    with LiveServer("0", "mjpeg") as server:
+        server.show(*(Image.new("RGB", (64, 64), colour) for colour in ("red", "lime", "blue")))
+        grid = Image.open(io.BytesIO(server.newest()))
+    corners = [grid.getpixel((x, y)) for y in (8, 56) for x in (8, 56)]
+    assert [[level > 127 for level in pixel] for pixel in corners] == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
+
+
 def test_the_json_port_gives_one_array():
     with LiveServer("0", "json") as server:
         server.publish(lambda: b'{"frame_id": 1}')

@@ -75,6 +75,7 @@ def run(arguments: Namespace) -> int:
     frames = model.stream(sources, arguments.threshold, arguments.nms, tile=arguments.tile, on_error=problems.report)
     report = sys.stderr if str(json) == "-" else None
     totals: Counter[str] = Counter()
+    panes: dict[object, Image.Image] = {}  # in the live view, one for each live source and one for all the others
     done, start = 0, time.perf_counter()
     with terminating_gently(), ExitStack() as stack:
         append = stack.enter_context(json_array(json)) if json else None
@@ -91,7 +92,8 @@ def run(arguments: Namespace) -> int:
                 append(result_of(frame, 1 + number), live=frame.is_live)
             draw = functools.cache(functools.partial(_drawn, frame, arguments.font))
             if view:
-                view.show(draw())
+                panes[frame.source if frame.is_live else None] = draw()
+                view.show(*panes.values())
             if annotated:
                 annotated.add(frame, draw)
         if done + problems.unread > 1:

@@ -2,15 +2,16 @@
 
 import io
 import ipaddress
+import math
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Literal
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from dusknet.errors import DusknetError, naming
 
@@ -41,13 +42,13 @@ class LiveServer(ThreadingHTTPServer):
         self.url = f"http://{match[1] or '127.0.0.1'}:{self.server_port}/"
         threading.Thread(target=self.serve_forever, args=(0.05,), name="dusknet-live", daemon=True).start()
 
-    def show(self, picture: Image.Image) -> None:
-        """Publishes a picture, which is encoded only if somebody is watching."""
+    def show(self, *pictures: Image.Image) -> None:
+        """Publishes pictures side by side. They are joined and encoded only if somebody is watching."""
 
         @cache
         def encoded() -> bytes:
             file = io.BytesIO()
-            picture.convert("RGB").save(file, "JPEG", quality=80)
+            _side_by_side(pictures).save(file, "JPEG", quality=80)
             return file.getvalue()
 
         self.publish(encoded)
@@ -67,6 +68,16 @@ class LiveServer(ThreadingHTTPServer):
     def __exit__(self, *_: object) -> None:
         self.shutdown()
         self.server_close()
+
+
+def _side_by_side(pictures: Sequence[Image.Image]) -> Image.Image:
+    """A grid that is as wide as the first picture."""
+    columns = math.ceil(math.sqrt(len(pictures)))
+    width, height = cell = pictures[0].width // columns, pictures[0].height // columns
+    grid = Image.new("RGB", (columns * width, math.ceil(len(pictures) / columns) * height))
+    for index, picture in enumerate(pictures):
+        grid.paste(ImageOps.pad(picture, cell), (index % columns * width, index // columns * height))
+    return grid
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,5 +1,6 @@
 """Files and downloads, as cameras, editors and servers really give them."""
 
+import time
 from pathlib import Path
 
 import av
@@ -106,11 +107,33 @@ def test_colours_follow_the_matrix_and_the_range(matrix, range, red):
 
 
 @pytest.mark.parametrize("with_length", [True, False])
-@pytest.mark.parametrize("name", ["index-at-the-end.mp4", "a.mkv", "a.ts"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
 def test_a_download_is_finite_whatever_its_address_says(name, with_length):
     clip = write_clip(name, range(700)).read_bytes()
     with serving(lambda request: send(request, clip, with_length=with_length)) as address:
         assert times(f"{address}/live.jpg?id=7") == evenly(700)
+
+
+@pytest.mark.parametrize("with_length", [True, False])
+def test_a_long_mp4_with_its_index_at_its_end_comes_from_a_server_that_cannot_seek(with_length):
+    clip = write_clip("a.mp4", range(400), "mjpeg", pix_fmt="yuvj420p", qmax=2).read_bytes()
+    assert clip.rindex(b"moov") > 500_000
+    with serving(lambda request: send(request, clip, with_length=with_length)) as address:
+        assert times(address) == evenly(400)
+
+
+@pytest.mark.parametrize(("format", "options"), [("mpegts", None), ("mp4", {"movflags": "frag_keyframe+empty_moov"})])
+def test_a_stream_that_sends_a_backlog_and_then_keeps_time_is_live(format, options):
+    clip = write_clip("clip", range(500), format=format, options=options).read_bytes()
+
+    def answer(request):
+        send(request, clip[: len(clip) // 2], with_length=False)
+        for start in range(len(clip) // 2, len(clip), step := len(clip) // 500):
+            request.wfile.write(clip[start : start + step])
+            time.sleep(1 / 25)
+
+    with serving(answer) as address, VideoReader(Video(address)) as reader:
+        assert reader.kind == "live"
 
 
 def test_a_download_that_breaks_off_is_reported():
