@@ -73,6 +73,12 @@ def test_detection_imports_nothing_heavy_and_a_missing_extra_is_named(run):
     assert 'pip install ".[train]"' in bare("detect a.png --engine torch").stderr
 
 
+@pytest.mark.parametrize("line", ["detect a.png --threads 2000", "generate --temperature nan", "generate --length 0"])
+def test_a_number_out_of_range_is_a_usage_error(run, line):
+    with pytest.raises(SystemExit, match="2"):
+        run(line)
+
+
 def test_usage_errors_are_one_line():
     result = run_dusknet("detect", "a.png", "--size", "big")
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)

@@ -13,6 +13,8 @@ from dusknet.zoo import DEFAULT, NAMES
 if TYPE_CHECKING:
     from dusknet.inference.model import Model
 
+_MOST_THREADS = 1024
+
 
 def add_sources(parser: ArgumentParser, kinds: str) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help=kinds)
@@ -46,7 +48,7 @@ def add_engine(parser: ArgumentParser) -> None:
     add("--engine", choices=["native", "torch"], help="default: native on the CPU, else torch")
     add("--device", default="cpu", help="cpu, cuda, cuda:1... (default: cpu)")
     add_precision(add)
-    add("--threads", type=count, help="default: one for each core")
+    add("--threads", type=threads, help="default: one for each core")
 
 
 def add_precision(add: Callable[..., object]) -> None:
@@ -89,6 +91,12 @@ def size(text: str) -> tuple[int, int]:
 def count(text: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,9}", text):
         raise ArgumentTypeError("give a whole number, 1 or more")
+    return int(text)
+
+
+def threads(text: str) -> int:
+    if count(text) > _MOST_THREADS:
+        raise ArgumentTypeError(f"give at most {_MOST_THREADS}; more threads than cores gain nothing")
     return int(text)
 
 

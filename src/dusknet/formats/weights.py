@@ -32,6 +32,8 @@ class Weights(NamedTuple):
 
 def read_weights(path: Path) -> Weights:
     with naming(path), path.open("rb") as file:
+        if not file.seekable():
+            raise DusknetError(f"{path}: weights cannot be read from a pipe; save them as a file")
         start = file.read(64)
         for signature, verdict in _IMPOSTORS.items():
             if start.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(signature):
