@@ -19,7 +19,7 @@ __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:
-    """NumPy, Pillow and LLVM are imported only once they are needed."""
+    """Imports a public name on its first use, so that `import dusknet` does not load NumPy, Pillow or LLVM."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module("dusknet.inference.model"), name)

@@ -12,6 +12,8 @@ class DusknetError(Exception):
 
 
 class NotFiniteError(DusknetError):
+    """NaN or infinity in a network's input, its output or a box."""
+
     def __init__(self, place: Literal["input", "output", "box"]) -> None:
         super().__init__(place)
 
@@ -27,6 +29,7 @@ class DusknetWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    """Issues a DusknetWarning, which commands print as one line."""
     warnings.warn(message, DusknetWarning, stacklevel=2)
 
 
@@ -47,7 +50,7 @@ def naming(path: object, action: str = "read") -> Iterator[None]:
 
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """Guards the imports that one of the package's extras provides."""
+    """Turns a failed import into a DusknetError that says how to install the package's `extra`."""
     try:
         yield
     except ModuleNotFoundError as error:

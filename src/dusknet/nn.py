@@ -21,7 +21,7 @@ _KEPT = 64
 
 
 class _Variant(NamedTuple):
-    """All that the lowered code depends on."""
+    """Everything on which a network's lowered code depends, apart from its weights."""
 
     shape: tuple[int, ...]
     layers: tuple[int, ...] | None
@@ -43,12 +43,13 @@ class LayerArrays(torch.nn.Module):
         shapes = [f"{name}={tuple(p.shape)}" for name, p in self.named_parameters(recurse=False)]
         return ", ".join(filter(None, [self.kind, *shapes]))
 
-    def hold(self, name: str, value: torch.Tensor, learned: bool) -> None:
+    def register(self, name: str, value: torch.Tensor, learned: bool) -> None:
+        """Adds an array under a dotted name, as a parameter if it is `learned` and else as a buffer."""
         block, dot, rest = name.partition(".")
         if dot:
             if not hasattr(self, block):
                 self.add_module(block, LayerArrays())
-            getattr(self, block).hold(rest, value, learned)
+            getattr(self, block).register(rest, value, learned)
         elif learned:
             self.register_parameter(name, torch.nn.Parameter(value))
         else:
@@ -56,7 +57,7 @@ class LayerArrays(torch.nn.Module):
 
 
 class Network(torch.nn.Module):
-    """Arrays are named like `layers.12.weight`. `layers[12].eval()` freezes one layer's statistics."""
+    """A Darknet network whose arrays are named like `layers.12.weight`. `layers[12].eval()` freezes its statistics."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
@@ -70,13 +71,13 @@ class Network(torch.nn.Module):
         values = parameters.initialise(self.specs, int(torch.randint(2**62, (), device="cpu")))
         for spec in self.specs:
             holder: Any = self.layers[spec.layer]
-            holder.hold(spec.name.split(".", 2)[2], torch.from_numpy(values[spec.name]), spec.learned)
+            holder.register(spec.name.split(".", 2)[2], torch.from_numpy(values[spec.name]), spec.learned)
         self._paths = [(spec.layer, spec.name.split(".")[2:]) for spec in self.specs]
         self._lowered: dict[str, tuple[torch.nn.Module, list[str]]] = {}
 
     @classmethod
     def load(cls, cfg: PathLike, weights: PathLike | None = None) -> "Network":
-        """Without weights it is initialised as Darknet does. A backbone file fills the first layers."""
+        """Reads a network. A backbone file fills the first layers, and the others are initialised as in Darknet."""
         network = cls(Architecture(user_path(cfg)))
         if weights is not None:
             stored = read_weights(user_path(weights))
@@ -85,6 +86,7 @@ class Network(torch.nn.Module):
         return network
 
     def assign(self, arrays: parameters.Parameters) -> None:
+        """Sets the parameters and statistics that `arrays` names, and leaves the others."""
         self.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()}, strict=False)
 
     def arrays(self) -> parameters.Parameters:
@@ -129,7 +131,7 @@ class Network(torch.nn.Module):
         return results[:count]
 
     def tensors(self) -> list[torch.Tensor]:
-        """In the order of `specs`. Looked up at each call, since callers such as torch.func may swap them."""
+        """The arrays in the order of `specs`, looked up at each call, since torch.func may swap them."""
         tensors = []
         for layer, path in self._paths:
             found: Any = self.layers[layer]
@@ -140,7 +142,7 @@ class Network(torch.nn.Module):
 
     @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
     def _lower(self, *fields: Any) -> str:
-        """Gives a key to `_lowered`. torch.compile runs this instead of tracing it, and then traces that module."""
+        """Lowers a `_Variant` once, and returns its key in `_lowered`. torch.compile runs this without tracing it."""
         variant, architecture = _Variant(*fields), self.architecture
         key = repr(variant)
         if key not in self._lowered:

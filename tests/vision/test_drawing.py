@@ -27,4 +27,4 @@ def test_drawing_marks_a_copy(model):
 def test_labels_in_other_scripts_are_not_empty_boxes():
     if not drawing._installed_fonts(20):
         pytest.skip("needs a system font such as DejaVu Sans")
-    assert len({drawing._lettering(word, 20, None).tobytes() for word in ("кот", "пёс", "γάτ")}) == 3
+    assert len({drawing._caption_mask(word, 20, None).tobytes() for word in ("кот", "пёс", "γάτ")}) == 3

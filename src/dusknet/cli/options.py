@@ -17,6 +17,7 @@ _MOST_THREADS = 1024
 
 
 def add_sources(parser: ArgumentParser, kinds: str) -> None:
+    """Adds the SOURCE arguments, whose help is `kinds`, and --no-exif."""
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help=kinds)
     add_exif(parser)
 
@@ -30,6 +31,7 @@ def add_exif(parser: ArgumentParser) -> None:
 
 
 def add_model(parser: ArgumentParser, *, letterbox: bool = False) -> None:
+    """Adds the options that name a model and its size, and with `letterbox` those for how pictures are resized."""
     add_encoding(parser)
     group = parser.add_argument_group("model")
     add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
@@ -44,6 +46,7 @@ def add_model(parser: ArgumentParser, *, letterbox: bool = False) -> None:
 
 
 def add_engine(parser: ArgumentParser) -> None:
+    """Adds the options for where and how a model runs."""
     add = parser.add_argument_group("engine").add_argument
     add("--engine", choices=["native", "torch"], help="default: native on the CPU, else torch")
     add("--device", default="cpu", help="cpu, cuda, cuda:1... (default: cpu)")
@@ -56,12 +59,14 @@ def add_precision(add: Callable[..., object]) -> None:
 
 
 def settings(arguments: Namespace) -> dict[str, Any]:
+    """The parsed options that are keywords of `dusknet.load`'s settings."""
     from dusknet.inference.model import Settings
 
     return {key: value for key, value in vars(arguments).items() if key in Settings._fields}
 
 
 def load_model(arguments: Namespace) -> "Model":
+    """The model that the options of `add_model` and `add_engine` describe."""
     from dusknet.inference.model import load
 
     return load(
@@ -82,6 +87,7 @@ def path(text: str) -> Path:
 
 
 def size(text: str) -> tuple[int, int]:
+    """The type of an option that is WxH, or one number for both."""
     match = re.fullmatch(r"([0-9]{1,9})(?:\s*[xX,]\s*([0-9]{1,9}))?", text.strip())
     if not match:
         raise ArgumentTypeError("give the width and height as in 608x352, or one number for both")
@@ -89,28 +95,33 @@ def size(text: str) -> tuple[int, int]:
 
 
 def count(text: str) -> int:
+    """The type of an option that is a whole number from 1."""
     if not re.fullmatch(r"[1-9][0-9]{0,9}", text):
         raise ArgumentTypeError("give a whole number, 1 or more")
     return int(text)
 
 
 def threads(text: str) -> int:
+    """The type of --threads."""
     if count(text) > _MOST_THREADS:
         raise ArgumentTypeError(f"give at most {_MOST_THREADS}; more threads than cores gain nothing")
     return int(text)
 
 
 def natural(text: str) -> int:
+    """The type of an option that is a whole number from 0."""
     return 0 if text == "0" else count(text)
 
 
 def non_negative(text: str) -> float:
+    """The type of an option that is a finite number from 0."""
     if not 0 <= float(text) < float("inf"):
         raise ArgumentTypeError("give a number, 0 or more")
     return float(text)
 
 
 def share(text: str) -> float:
+    """The type of an option that is a number from 0 to 1."""
     if not 0 <= float(text) <= 1:
         raise ArgumentTypeError("give a number from 0 to 1")
     return float(text)

@@ -38,6 +38,7 @@ _FUNCTIONS = {
 def to_onnx(
     outputs: Mapping[str, Tensor], x: Tensor, parameters: Mapping[str, Array], metadata: Mapping[str, str]
 ) -> onnx.ModelProto:
+    """The ONNX model that computes the named `outputs` from the input `x`, with the parameters folded in."""
     graph = fold_constants(for_inference(list(outputs.values()), parameters, keep=_PRIMITIVES))
     writer = _Writer()
     names: dict[Tensor, str] = {}
@@ -61,6 +62,8 @@ def _declare(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
 
 
 class _Writer:
+    """Collects the ONNX nodes and constants of a graph. Each method returns the name of the value that it adds."""
+
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.initialisers: list[onnx.TensorProto] = []
@@ -133,7 +136,7 @@ class _Writer:
         raise NotImplementedError(type(tensor.op).__name__)
 
     def _activation(self, name: str, x: str) -> str:
-        """In the forms that runtimes know how to fuse."""
+        """An activation, in the form that runtimes know how to fuse."""
         if name in _SLOPES:
             return self.node("LeakyRelu", x, alpha=_SLOPES[name])
         if name == "relu6":
@@ -144,6 +147,7 @@ class _Writer:
 
 
 def _window(rows: ops.Window, columns: ops.Window) -> dict[str, list[int]]:
+    """The attributes that describe a sliding window to ONNX's Conv and MaxPool."""
     return {
         "kernel_shape": [rows.size, columns.size],
         "strides": [rows.stride, columns.stride],

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dusknet.errors import DusknetError, naming
 from dusknet.formats.files import replacing
 
-_IMPOSTORS = {
+_OTHER_FORMATS = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the real file with git lfs pull",
     b"<": "a web page; download the file again from its direct link",
     b"pk\x03\x04": "a zip archive or a PyTorch checkpoint; give a Darknet .weights file",
@@ -21,6 +21,8 @@ _IMPOSTORS = {
 
 
 class Weights(NamedTuple):
+    """The contents of a .weights file, not yet split into layers."""
+
     path: Path
     values: NDArray[np.float32]
     seen: int
@@ -31,11 +33,12 @@ class Weights(NamedTuple):
 
 
 def read_weights(path: Path) -> Weights:
+    """A .weights file's values and header. A file of another kind is named as such."""
     with naming(path), path.open("rb") as file:
         if not file.seekable():
             raise DusknetError(f"{path}: weights cannot be read from a pipe; save them as a file")
         start = file.read(64)
-        for signature, verdict in _IMPOSTORS.items():
+        for signature, verdict in _OTHER_FORMATS.items():
             if start.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(signature):
                 raise DusknetError(f"{path}: this is not weights but {verdict}")
         major, minor = struct.unpack_from("<ii", start.ljust(8, b"\0"))
@@ -49,6 +52,7 @@ def read_weights(path: Path) -> Weights:
 
 
 def write_weights(path: Path, arrays: Iterable[NDArray[np.float32]], seen: int) -> None:
+    """Writes the arrays under a version 0.2.5 header, in place of any file at `path`."""
     with replacing(path, durable=True) as draft, draft.open("wb") as file:
         file.write(struct.pack("<iiiQ", 0, 2, 5, seen))
         for array in arrays:

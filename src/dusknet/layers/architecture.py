@@ -24,7 +24,7 @@ _MOST_LAYERS, _MOST_PARAMETERS = 10_000, 2**31
 
 
 class Architecture:
-    """Holds no weights, so one set of them serves every size and mode."""
+    """A cfg's layers. It holds no weights, so one set of weights serves every size and mode."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -43,11 +43,12 @@ class Architecture:
 
     @functools.cached_property
     def heads(self) -> dict[int, Head]:
+        """The detection heads, by layer index."""
         return {index: layer for index, layer in enumerate(self.layers) if isinstance(layer, Head)}
 
     @property
     def classes(self) -> int:
-        """A network without heads has a class for each channel of its output."""
+        """The number of classes. A network without heads has one for each channel of its output."""
         if self.heads:
             return max(head.classes for head in self.heads.values())
         return self.build().outputs[self.choose(None)[0]].channels
@@ -76,6 +77,7 @@ class Architecture:
         return size[0] / columns, size[1] / rows
 
     def size(self, size: Size | None = None) -> Size:
+        """The input's width and height: `size` after checking, or else the cfg's."""
         _, height, width = self.input_shape(size)
         return width, height
 
@@ -100,7 +102,7 @@ class Architecture:
         return steps
 
     def input_shape(self, size: Size | None = None) -> Shape:
-        """Channels, height and width."""
+        """The input's channels, height and width, at `size` or else at the cfg's."""
         net = self.net
         if not net.width * net.height * net.channels:
             if size not in (None, (1, 1)):
@@ -144,11 +146,11 @@ class Architecture:
         except OptionError as error:
             section = self.sections[net.index]
             line = section.options.get(error.key or "", section.header)
-            others = self._misfit_heads_after(net.index) if error.key == "classes" else ""
+            others = self._filter_advice_after(net.index) if error.key == "classes" else ""
             raise line.error(f"[{section.kind}] {error}{others}") from None
         except ShapeError as error:
             section, (height, width) = self.sections[net.index], net.input.shape[2:]
-            remedy = self._sizes_near(width, height)
+            remedy = self._size_advice(width, height)
             raise section.header.error(f"[{section.kind}] {error}{remedy}") from None
         if (count := sum(spec.size for spec in net.parameters.values())) > _MOST_PARAMETERS:
             largest = max(net.parameters.values(), key=lambda spec: spec.size)
@@ -167,8 +169,8 @@ class Architecture:
             time_steps=self.net.time_steps,
         )
 
-    def _misfit_heads_after(self, index: int) -> str:
-        """One wrong count of filters seldom comes alone."""
+    def _filter_advice_after(self, index: int) -> str:
+        """A clause that names the wrong `filters` before the later heads, so that one edit can mend them all."""
         advice = ""
         for later, head in self.heads.items():
             needed, line = head.input_width(head.classes), self.sections[later - 1].options.get("filters")
@@ -176,8 +178,8 @@ class Architecture:
                 advice += f"; line {line.number} needs filters={needed} too, not {line.text}"
         return advice
 
-    def _sizes_near(self, width: int, height: int) -> str:
-        """Advice: the round sizes on either side that work, at the finest multiple that has any."""
+    def _size_advice(self, width: int, height: int) -> str:
+        """A clause that names the round sizes on either side that work, at the finest multiple that has any."""
         for multiple in (2**power for power in range(1, 9)):
             below = tuple(max(multiple, side // multiple * multiple) for side in (width, height))
             above = tuple(-(-side // multiple) * multiple for side in (width, height))
@@ -190,6 +192,7 @@ class Architecture:
         return "; check the sizes of the layers that it takes"
 
     def _works_at(self, width: int, height: int) -> bool:
+        """Whether every layer's shapes agree at this input size."""
         try:
             _add_layers(self._builder((self.net.channels or self.net.inputs, height, width)))
         except (OptionError, ShapeError):
@@ -204,6 +207,7 @@ def _layer(section: Section, index: int) -> Layer:
 
 
 def _add_layers(net: Builder) -> None:
+    """Builds each layer on the previous one's output, and marks its tensors with its index."""
     x = net.input
     x.layer = 0
     for index, layer in enumerate(net.layers):

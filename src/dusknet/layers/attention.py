@@ -1,3 +1,5 @@
+"""Layers that multiply one layer's output by another's."""
+
 from dusknet.graph.activations import LINEAR, Activation
 from dusknet.graph.ops import BATCH, ShapeError, describe
 from dusknet.graph.tensor import Tensor

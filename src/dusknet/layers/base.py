@@ -17,10 +17,10 @@ class Layer(Configurable):
     kind: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]]
     takes_flat: ClassVar[bool] = False
-    """Whether it can follow a route of different sizes, whose output has no shape."""
+    """Whether the layer can follow a route of different sizes, whose output has no shape."""
     has_output: ClassVar[bool] = True
     sized_weights: ClassVar[bool] = False
-    """Whether the number of its weights depends on the width and height of its input."""
+    """Whether the number of weights depends on the width and height of the layer's input."""
 
     training: ClassVar[Mapping[str, Any]] = {
         "learning_rate": 1.0,
@@ -74,7 +74,7 @@ Step = Callable[..., Sequence[Tensor]]
 
 
 class Builder:
-    """The network so far. Layers are added in order, and each sees those before it."""
+    """A network's graph while it is built. Layers are added in order, and each sees those before it."""
 
     def __init__(
         self,
@@ -90,21 +90,21 @@ class Builder:
         self.layers, self._sections = layers, sections
         self._training = training
         self.steps = steps
-        self.time_steps = time_steps  # the cfg's, on which a default depends
+        self.time_steps = time_steps  # the cfg's own, which sets [conv_lstm]'s default state_constrain
         self.input = Tensor(ops.Input("input"), shape=(BATCH, *shape))
         self.outputs: list[Tensor] = []
         self.parameters: dict[str, ParameterSpec] = {}
-        self.states: dict[str, Tensor] = {}  # the name of a state's input, and its next value
+        self.states: dict[str, Tensor] = {}  # each recurrent state's next value, by the name of its input
         self._stateful = stateful
 
     @property
     def index(self) -> int:
-        """Of the layer that is being built."""
+        """The index of the layer that is being built."""
         return len(self.outputs)
 
     @property
     def training(self) -> bool:
-        """Whether this layer is in training mode."""
+        """Whether the layer that is being built is in training mode."""
         return self.index in self._training
 
     def graph(self, layers: Sequence[int]) -> tuple[list[Tensor], list[str]]:
@@ -122,7 +122,7 @@ class Builder:
         return found
 
     def setting(self, key: str) -> Any:
-        """One of this layer's training keys."""
+        """The value of a training key of the layer that is being built."""
         return training_setting(type(self.layers[self.index]), self._sections[self.index], key)
 
     def parameter(self, name: str, shape: Shape, *, owner: int | None = None, **traits: Any) -> Tensor:

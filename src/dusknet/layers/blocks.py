@@ -12,12 +12,13 @@ from dusknet.layers.options import OptionError
 Block = Callable[[Tensor], Tensor]
 
 
-def starting_spread(fan_in: int) -> float:
+def init_bound(fan_in: int) -> float:
+    """The bound of the uniform distribution from which Darknet draws a new layer's weights."""
     return math.sqrt(2 / fan_in)
 
 
 def batch_norm(net: Builder, bias: Tensor, prefix: str = "", owner: int | None = None) -> Block:
-    """Scale, mean and variance. The layer's own bias is the shift."""
+    """Batch norm, whose scale, mean and variance this declares. The layer's own bias is the shift."""
     optional = net.setting("dontloadscales")
     scale, mean, variance = (
         net.parameter(prefix + name, bias.shape, owner=owner, centre=start, learned=learned, optional=optional)
@@ -27,6 +28,7 @@ def batch_norm(net: Builder, bias: Tensor, prefix: str = "", owner: int | None =
 
 
 def biased(conv: ops.Conv, weight: Tensor, bias: Tensor, norm: Block | None) -> Block:
+    """A convolution followed by batch norm, which adds the bias itself, or else by the bias."""
     if norm is None:
         return lambda x: Tensor(conv, x, weight, bias)
     return lambda x: norm(Tensor(conv, x, weight, zeros(*bias.shape)))
@@ -45,6 +47,7 @@ def convolution(
     binary: bool = False,
     xnor: bool = False,
 ) -> Block:
+    """A convolution with its bias or batch norm. Its arrays are the layer `owner`'s, if that is given."""
     if channels % conv.groups or filters % conv.groups:
         problem = f"groups={conv.groups} must divide the {channels} input channels and the {filters} filters"
         raise OptionError(problem, "groups")
@@ -55,7 +58,7 @@ def convolution(
         prefix + "weight",
         shape,
         owner=owner,
-        spread=starting_spread(math.prod(shape[1:])),
+        spread=init_bound(math.prod(shape[1:])),
         decay=True,
         transposed="always" if flipped else "never",
     )
@@ -69,11 +72,12 @@ def convolution(
 
 
 def dense(net: Builder, inputs: int, outputs: int, *, normalize: bool, prefix: str = "") -> Block:
+    """A fully connected block, as a 1x1 convolution of the flattened input."""
     bias = net.parameter(prefix + "bias", (outputs,))
     weight = net.parameter(
         prefix + "weight",
         (outputs, inputs),
-        spread=starting_spread(inputs),
+        spread=init_bound(inputs),
         decay=True,
         transposed="in old files",
     )
@@ -83,4 +87,5 @@ def dense(net: Builder, inputs: int, outputs: int, *, normalize: bool, prefix: s
 
 
 def _straight_through(net: Builder, value: Tensor, surrogate: Tensor) -> Tensor:
+    """`value`, with the gradient of `surrogate` in training: the straight-through estimator."""
     return Tensor(ops.StraightThrough(), value, surrogate) if net.training else value

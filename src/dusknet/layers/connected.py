@@ -1,3 +1,5 @@
+"""The fully connected layer."""
+
 from dusknet.graph.activations import LOGISTIC, Activation
 from dusknet.graph.tensor import Tensor
 from dusknet.layers import blocks

@@ -1,3 +1,5 @@
+"""Convolution and transposed convolution."""
+
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -26,6 +28,7 @@ class Windowed(Layer):
 
     @property
     def margin(self) -> int:
+        """The padding on each side, before dilation."""
         return self.size // 2 if self.pad else self.padding
 
     def window(self, stride: int, dilation: int) -> Window:
@@ -59,7 +62,7 @@ class Convolutional(Windowed):
     cbn: bool = False
 
     training: ClassVar[Mapping[str, Any]] = {"assisted_excitation": 0, "grad_centr": False, "reverse": 0.0}
-    # The last five only shape the weights during Darknet's training; trained ones are plain.
+    # The keys from angle on only tie filters together during Darknet's training; the saved weights are plain.
     inert = ("bin_output", "dot", "angle", "sway", "rotate", "stretch", "stretch_sway")
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
@@ -82,6 +85,7 @@ class Convolutional(Windowed):
         return _with_coordinates(y) if self.coordconv else y
 
     def _owner(self, net: Builder) -> int | None:
+        """The layer whose arrays this one shares, at the end of any chain of `share_index`."""
         if self.share_index is None:
             return None
         other = net.layers[self.share_index]
@@ -91,6 +95,7 @@ class Convolutional(Windowed):
 
 
 def _with_coordinates(x: Tensor) -> Tensor:
+    """The map with its first three channels replaced by each cell's x, y and radius (CoordConv)."""
     _, channels, height, width = x.shape
     across, down = np.meshgrid(2 * np.arange(width) / width - 1, 2 * np.arange(height) / height - 1)
     coordinates = np.zeros((1, channels, height, width))
@@ -109,15 +114,15 @@ class Deconvolutional(Windowed):
         bias = net.parameter("bias", (self.filters,))
         norm = blocks.batch_norm(net, bias) if self.batch_normalize else None
         shape = (x.channels, self.filters, self.size, self.size)
-        spread = blocks.starting_spread(x.channels * self.size**2)
+        spread = blocks.init_bound(x.channels * self.size**2)
         weight = net.parameter("weight", shape, spread=spread, decay=True)
 
         backwards = np.arange(self.size)[::-1]
-        turned = weight.transpose(1, 0, 2, 3).gather(2, backwards).gather(3, backwards)
-        spaced = x.spread(self.stride)
+        flipped = weight.transpose(1, 0, 2, 3).gather(2, backwards).gather(3, backwards)
+        dilated = x.spread(self.stride)
         cut = max(0, self.margin - self.size + 1)
         for axis in (2, 3):
-            spaced = spaced.slice(axis, cut, spaced.shape[axis] - self.stride + 1 - cut)
+            dilated = dilated.slice(axis, cut, dilated.shape[axis] - self.stride + 1 - cut)
         margin = self.size - 1 - self.margin + cut
         window = Window(self.size, 1, margin, margin)
-        return self.activation(blocks.biased(ops.Conv(window, window), turned, bias, norm)(spaced))
+        return self.activation(blocks.biased(ops.Conv(window, window), flipped, bias, norm)(dilated))

@@ -1,3 +1,5 @@
+"""The head of YOLOv1."""
+
 from collections.abc import Mapping
 from typing import Any, ClassVar
 

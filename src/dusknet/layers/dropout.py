@@ -1,3 +1,5 @@
+"""Dropout and DropBlock."""
+
 from collections.abc import Mapping
 from typing import Any, ClassVar
 

@@ -13,6 +13,8 @@ from dusknet.layers.values import LARGEST_COUNT, Count
 
 
 class Decoded(NamedTuple):
+    """The boxes and scores that a head's rows stand for."""
+
     boxes: Tensor
     """Centre x, centre y, width and height, relative to the network's input."""
     objectness: Tensor
@@ -20,7 +22,7 @@ class Decoded(NamedTuple):
 
 
 def fields(rows: Tensor, start: int, stop: int | None = None, step: int = 1) -> Tensor:
-    """Some of each row's values."""
+    """A slice of each row's values, along the last axis."""
     return rows.slice(len(rows.shape) - 1, start, stop or rows.shape[-1], step)
 
 
@@ -33,8 +35,9 @@ class Head(Layer):
 
     training: ClassVar[Mapping[str, Any]] = {"max": LARGEST_COUNT, "jitter": 0.2, "resize": 1.0, "random": 0.0}
     objectness_field: ClassVar[int] = 4
-    """Box values come before it, and classes after."""
+    """The index of objectness in a row. The box's values come before it, and the classes after."""
     anchors_in_cells: ClassVar[bool] = False
+    """Whether anchors are measured in grid cells, and not in input pixels."""
 
     @property
     def gated(self) -> bool:
@@ -43,7 +46,7 @@ class Head(Layer):
 
     @property
     def objectness_channels(self) -> tuple[int, ...]:
-        """Where a map has them, and a cell counts only if one of its own passes the threshold."""
+        """The objectness channels of the head's output, if a cell counts only when one of them passes the threshold."""
         return ()
 
     @property
@@ -52,13 +55,13 @@ class Head(Layer):
         return None
 
     def rows(self, output: Tensor) -> Tensor:
-        """The output as (batch, cells, anchors, fields). NumPy makes this a view."""
+        """The output as (batch, cells, anchors, fields), which NumPy evaluates without a copy."""
         _, channels, height, width = output.shape
         length = self.objectness_field + 1 + self.classes
         return output.reshape(BATCH, channels // length, length, height * width).transpose(0, 3, 1, 2)
 
     def priors(self, output: Shape, network: Shape) -> Array:
-        """For each of `rows`: its cell's corner and size, and its anchor's size, relative to the input."""
+        """For each row: its cell's corner and size, and its anchor's size, relative to the input."""
         raise NotImplementedError
 
     def decode(self, rows: Tensor, priors: Tensor) -> Decoded:
@@ -67,7 +70,7 @@ class Head(Layer):
 
     @property
     def per_cell(self) -> int:
-        """Boxes that each cell predicts."""
+        """The number of boxes that each cell predicts."""
         return self.num
 
     def input_width(self, classes: int) -> int:
@@ -75,6 +78,7 @@ class Head(Layer):
         return self.per_cell * (self.objectness_field + 1 + classes)
 
     def check_channels(self, x: Tensor) -> None:
+        """Raises unless the head's input has a channel for each value of each anchor."""
         if x.channels != (needed := self.input_width(self.classes)):
             raise OptionError(
                 f"classes={self.classes} needs filters={needed} in the layer before, not {x.channels} "
@@ -86,13 +90,14 @@ class Head(Layer):
         """The width and height of each of the `num` anchors. As in Darknet, a value that is not given is 0.5."""
         return np.reshape([*(anchors or ()), *[0.5] * 2 * self.num][: 2 * self.num], (self.num, 2))
 
-    def doubts(self) -> dict[str, str]:
+    def warnings(self) -> dict[str, str]:
         given = len(getattr(self, "anchors", None) or ())
         problem = f"num={self.num} needs {2 * self.num} anchor values, not {given}; as in Darknet, the rest are 0.5"
         return {"anchors": problem} if 0 < given < 2 * self.num else {}
 
 
 def grid_priors(height: int, width: int, anchors: Array) -> Array:
+    """`Head.priors` for a grid with the same anchors in every cell, as (cells, anchors, 6)."""
     priors = np.empty((height, width, len(anchors), 6), np.float32)
     priors[..., 0] = np.arange(width)[:, None] / width
     priors[..., 1] = np.arange(height)[:, None, None] / height

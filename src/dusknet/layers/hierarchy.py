@@ -12,6 +12,8 @@ from dusknet.graph.tensor import Tensor, concat
 
 
 class Hierarchy:
+    """A tree of classes, read from a file, and the graph ops that work on it."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.parents = read_tree(path)
@@ -41,7 +43,7 @@ class Hierarchy:
     def absolute(self, x: Tensor) -> Tensor:
         """Multiplies conditional probabilities down from the roots, along the last axis."""
         axis = len(x.shape) - 1
-        # A made-up root of probability 1 goes first. Each round doubles the ancestors taken in.
+        # Pointer doubling: each round doubles the ancestors in the product. Index 0 is an added root of probability 1.
         above = np.array([0, *(parent + 1 for parent in self.parents)])
         product: Tensor = x.pad((1, 0)) + np.eye(1, len(above))[0]
         while above.any():

@@ -1,10 +1,12 @@
+"""The locally connected layer."""
+
 import numpy as np
 
 from dusknet.graph.activations import LOGISTIC, Activation
 from dusknet.graph.ops import BATCH, Sliding, Window
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
-from dusknet.layers.blocks import starting_spread
+from dusknet.layers.blocks import init_bound
 from dusknet.layers.options import OptionError
 from dusknet.layers.values import Count, Natural
 
@@ -29,7 +31,7 @@ class LocallyConnected(Layer):
         _, _, height, width = sliding.shape(x.shape)
         cells, patch = height * width, x.channels * self.size**2
         bias = net.parameter("bias", (1, self.filters, height, width))
-        weight = net.parameter("weight", (cells, self.filters, patch), spread=starting_spread(patch), decay=True)
+        weight = net.parameter("weight", (cells, self.filters, patch), spread=init_bound(patch), decay=True)
 
         # Numbering the elements from 1 leaves 0 for the padding.
         numbers = np.arange(1, x.size + 1).reshape(1, *x.shape[1:])

@@ -10,6 +10,8 @@ from dusknet.layers.options import configurable
 
 @configurable
 class Loss(Layer):
+    """A section that only defines a loss, and passes its input on."""
+
     takes_flat = True
     has_output = False
 

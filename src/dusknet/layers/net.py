@@ -1,3 +1,5 @@
+"""The [net] section, which is no layer."""
+
 from collections.abc import Mapping
 from typing import Any, ClassVar
 

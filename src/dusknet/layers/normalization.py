@@ -1,3 +1,5 @@
+"""Local response, batch and L2 normalisation."""
+
 from dusknet.graph.tensor import Tensor
 from dusknet.layers import blocks
 from dusknet.layers.base import Builder, Layer, layer

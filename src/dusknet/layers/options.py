@@ -35,16 +35,18 @@ class Configurable:
     def __setattr__(self, name: str, value: object) -> None:
         raise dataclasses.FrozenInstanceError(name)
 
-    def doubts(self) -> dict[str, str]:
+    def warnings(self) -> dict[str, str]:
         """A warning for each key whose value is usable but probably not what was meant."""
         return {}
 
     @classmethod
     def training_keys(cls) -> dict[str, Any]:
+        """The training keys of the class and its bases, with their defaults."""
         return {k: v for base in reversed(cls.__mro__) for k, v in vars(base).get("training", {}).items()}
 
     @classmethod
     def inert_keys(cls) -> list[str]:
+        """The inert keys of the class and its bases."""
         return [key for base in cls.__mro__ for key in vars(base).get("inert", ())]
 
 
@@ -65,11 +67,12 @@ Kind = TypeVar("Kind", bound=type[Configurable])
 
 @dataclass_transform(field_specifiers=(dataclasses.field,))
 def configurable(cls: Kind) -> Kind:
-    """Fields only. Generating methods for every kind of layer would slow each start."""
+    """Makes a class a dataclass with fields only. Generating methods for every layer would slow each start."""
     return cast(Kind, dataclasses.dataclass(cls, init=False, eq=False, repr=False))
 
 
 def option_fields(kind: type[Configurable]) -> dict[str, dataclasses.Field[Any]]:
+    """A section's dataclass fields, by their keys in the cfg."""
     fields = dataclasses.fields(kind)  # type: ignore[arg-type]
     return {field.metadata.get("key") or field.name: field for field in fields}
 
@@ -98,8 +101,8 @@ def configure(kind: type[C], section: Section, index: int) -> C:
         elif key in kind.refused and parse(bool, key, line, index):
             raise line.error(f"{key}={line.text} is not supported; it changes the result, so remove it")
     configured = kind(**values)
-    for key, doubt in configured.doubts().items():
-        warn(f"{section.options[key].place}: {doubt}")
+    for key, message in configured.warnings().items():
+        warn(f"{section.options[key].place}: {message}")
     return configured
 
 

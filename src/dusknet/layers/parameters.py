@@ -15,19 +15,22 @@ Parameters = dict[str, Array]
 
 
 class ParameterSpec(NamedTuple):
+    """One array of a network: its shape, its initial values, and how it is trained and stored."""
+
     name: str
     layer: int
     shape: Shape
     centre: float = 0
     spread: float = 0
-    """It starts uniform in centre ± spread."""
+    """Initial values are uniform in centre ± spread."""
     decay: bool = False
+    """Whether weight decay applies."""
     learned: bool = True
     """False for batch norm's running statistics."""
     transposed: Literal["never", "always", "in old files"] = "never"
-    """When the file has the first axis last."""
+    """In which files the array is stored with its first axis last."""
     optional: bool = False
-    """Under dontload, a file may lack it."""
+    """Whether a file may lack the array, as under dontload."""
 
     @property
     def size(self) -> int:
@@ -41,7 +44,7 @@ def initialise(specs: Sequence[ParameterSpec], seed: int | None = None) -> Param
 
 
 def seeded(specs: Sequence[ParameterSpec], seed: int = 0) -> Parameters:
-    """Stand-ins for trained values: none is uniform, and signals neither die nor explode with depth."""
+    """Stand-ins for trained values: no array is constant, and signals neither vanish nor explode with depth."""
     random = np.random.default_rng(seed)
     return {spec.name: _uniform(random, spec, 1.3 * spec.spread or 0.2) for spec in specs}
 
@@ -75,6 +78,8 @@ def unpack(specs: Sequence[ParameterSpec], weights: Weights, *, partial: bool = 
 
 
 def save(path: Path, specs: Sequence[ParameterSpec], parameters: Mapping[str, Array], seen: int) -> None:
+    """Writes the arrays as a .weights file, unless one holds NaN or infinity."""
+
     def stored(spec: ParameterSpec) -> Array:
         array = parameters[spec.name]
         if not np.isfinite(array).all():
@@ -85,7 +90,7 @@ def save(path: Path, specs: Sequence[ParameterSpec], parameters: Mapping[str, Ar
 
 
 def _leading_layers(specs: Sequence[ParameterSpec], count: int) -> list[ParameterSpec]:
-    """The first layers' specs if they hold exactly `count` values, else none."""
+    """The specs of the first layers if those hold exactly `count` values, and else an empty list."""
     stored = [spec for spec in specs if not spec.optional]
     for index, spec in enumerate(stored, 1):
         count -= spec.size

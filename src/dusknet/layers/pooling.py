@@ -1,3 +1,5 @@
+"""Max and average pooling."""
+
 import numpy as np
 
 from dusknet.graph import ops
@@ -11,6 +13,8 @@ from dusknet.layers.values import Count, Natural
 
 @configurable
 class Pooling(Layer):
+    """The window options of [maxpool] and [local_avgpool]."""
+
     stride: Count = 1
     stride_x: Count = option(like="stride")
     stride_y: Count = option(like="stride")
@@ -18,6 +22,7 @@ class Pooling(Layer):
     padding: Natural | None = option(default=None, shown="size - 1")
 
     def window(self, stride: int, length: int) -> Window:
+        """The window along an axis of `length` cells, checked to cover a real cell wherever it stands."""
         padding = self.size - 1 if self.padding is None else self.padding
         window = Window(self.size, stride, padding // 2, padding - padding // 2)
         if window.before >= self.size or (window.count(length) - 1) * stride - window.before >= length:

@@ -13,19 +13,21 @@ from dusknet.layers.convolutional import Windowed
 from dusknet.layers.options import OptionError, configurable, option
 from dusknet.layers.values import Count, Natural
 
-MakeBlock = Callable[[str, int, int], Block]
+BlockFactory = Callable[[str, int, int], Block]
 """From a name and the numbers of inputs and outputs to a block, activation included."""
 
 
 @configurable
 class DenseCell(Layer):
+    """A recurrent layer whose blocks are fully connected."""
+
     output: Count = 1
     batch_normalize: bool = False
 
     takes_flat = True
     sized_weights = True
 
-    def maker(self, net: Builder, activation: Activation = LINEAR) -> MakeBlock:
+    def block_factory(self, net: Builder, activation: Activation = LINEAR) -> BlockFactory:
         def make(name: str, inputs: int, outputs: int) -> Block:
             block = blocks.dense(net, inputs, outputs, normalize=self.batch_normalize, prefix=f"{name}.")
             return lambda x: activation(block(x))
@@ -35,13 +37,15 @@ class DenseCell(Layer):
 
 @configurable
 class ConvolutionalCell(Windowed):
+    """A recurrent layer whose blocks are convolutions that keep the map's size."""
+
     size: Count = 3
     output: Count = 1
     dilation: Count = 1
     groups: Count = 1
     xnor: bool = False
 
-    def maker(self, net: Builder, activation: Activation) -> MakeBlock:
+    def block_factory(self, net: Builder, activation: Activation) -> BlockFactory:
         if self.stride != 1 or self.size != 2 * self.margin + 1:
             raise OptionError("the state must keep its size: use an odd size, pad=1 and stride=1", "size")
         window = self.window(1, self.dilation)
@@ -57,6 +61,7 @@ class ConvolutionalCell(Windowed):
 
 
 def _elman(x: Tensor, net: Builder, parts: list[Block], state: ops.Shape, shortcut: bool) -> Tensor:
+    """An Elman network over the time steps of `x`. `parts` are its input, state and output blocks."""
     from_input, from_state, to_output = parts
 
     def step(x: Tensor, old: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,8 +84,8 @@ class Rnn(DenseCell):
     logistic: Natural = 0
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
-        make = self.maker(net, self.activation)
-        make_self = self.maker(net, {1: LOGISTIC, 2: ACTIVATIONS["loggy"]}.get(self.logistic, self.activation))
+        make = self.block_factory(net, self.activation)
+        make_self = self.block_factory(net, {1: LOGISTIC, 2: ACTIVATIONS["loggy"]}.get(self.logistic, self.activation))
         parts = [
             make("input", x.size, self.hidden),
             make_self("self", self.hidden, self.hidden),
@@ -98,7 +103,7 @@ class ConvolutionalRnn(ConvolutionalCell):
     shortcut: bool = False
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
-        make = self.maker(net, self.activation)
+        make = self.block_factory(net, self.activation)
         parts = [
             make("input", x.channels, self.hidden),
             make("self", self.hidden, self.hidden),
@@ -112,7 +117,7 @@ class Gru(DenseCell):
     """A gated recurrent unit. Its candidate state takes a sigmoid, where most have tanh."""
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
-        make = self.maker(net)
+        make = self.block_factory(net)
         from_input = {gate: make(f"input_{gate}", x.size, self.output) for gate in "zrh"}
         from_state = {gate: make(f"state_{gate}", self.output, self.output) for gate in "zrh"}
 
@@ -125,16 +130,17 @@ class Gru(DenseCell):
         return net.recur(x, step, hidden=(self.output, 1, 1))
 
 
-def _long_short_term(
+def _lstm(
     x: Tensor,
     net: Builder,
-    make: MakeBlock,
+    make: BlockFactory,
     inputs: int,
     state: ops.Shape,
-    squash: Activation = TANH,
+    cell_activation: Activation = TANH,
     peephole: bool = False,
     limit: float = 0,
 ) -> Tensor:
+    """An LSTM over the time steps of `x`. Its cell state is clipped to ±`limit`, unless that is 0."""
     width = state[0]
     from_cell = {gate: make(f"cell_{gate}", width, width) for gate in ("fio" if peephole else "")}
     from_state = {gate: make(f"state_{gate}", width, width) for gate in "figo"}
@@ -145,8 +151,8 @@ def _long_short_term(
             peep = from_cell[gate](cell) if gate in from_cell else 0
             return from_state[gate](hidden) + from_input[gate](x) + peep
 
-        new = LOGISTIC(total("f", cell)) * cell + LOGISTIC(total("i", cell)) * squash(total("g", cell))
-        output = LOGISTIC(total("o", new)) * squash(new)
+        new = LOGISTIC(total("f", cell)) * cell + LOGISTIC(total("i", cell)) * cell_activation(total("g", cell))
+        output = LOGISTIC(total("o", new)) * cell_activation(new)
         return output, output, new.clip(-limit, limit) if limit else new
 
     return net.recur(x, step, hidden=state, cell=state)
@@ -157,7 +163,7 @@ class Lstm(DenseCell):
     """The usual long short-term memory."""
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
-        return _long_short_term(x, net, self.maker(net), x.size, (self.output, 1, 1))
+        return _lstm(x, net, self.block_factory(net), x.size, (self.output, 1, 1))
 
 
 @layer("conv_lstm")
@@ -179,8 +185,8 @@ class ConvolutionalLstm(ConvolutionalCell):
 
     def build(self, x: Tensor, net: Builder) -> Tensor:
         limit = 32 * net.time_steps if self.state_constrain is None else self.state_constrain
-        make, state = self.maker(net, self.activation), (self.output, *x.shape[2:])
-        return _long_short_term(x, net, make, x.channels, state, self.lstm_activation, self.peephole, limit)
+        make, state = self.block_factory(net, self.activation), (self.output, *x.shape[2:])
+        return _lstm(x, net, make, x.channels, state, self.lstm_activation, self.peephole, limit)
 
 
 @layer("history")

@@ -1,3 +1,5 @@
+"""The head of YOLOv2."""
+
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -56,6 +58,7 @@ class Region(Head):
         return y.transpose(0, 2, 1, 3).reshape(*x.shape)
 
     def _probabilities(self, logits: Tensor) -> Tensor:
+        """The softmax of the class logits on axis 1: over all classes, or over each group of siblings."""
         if self.tree:
             return self.tree.softmax(logits.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
         return logits.softmax(1)

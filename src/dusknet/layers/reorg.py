@@ -1,3 +1,5 @@
+"""Space to depth and its inverse, in Darknet's element orders."""
+
 from dusknet.graph.ops import BATCH, ShapeError, describe
 from dusknet.graph.tensor import Tensor
 from dusknet.layers.base import Builder, Layer, layer
@@ -37,7 +39,7 @@ class Reorg(Reorg3d):
 
 
 def _viewed_wide(x: Tensor, s: int) -> Tensor:
-    """The same memory, read as fewer and larger channels."""
+    """A map's memory read as s² times fewer channels, each s times as wide and as high."""
     _, channels, height, width = x.shape
     if channels % (s * s):
         raise ShapeError(f"stride={s} needs channels in multiples of {s * s}, not {describe(x.shape)}")

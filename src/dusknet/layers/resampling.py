@@ -1,3 +1,5 @@
+"""Layers that enlarge, shrink or crop a map."""
+
 from collections.abc import Mapping
 from typing import Any, ClassVar
 

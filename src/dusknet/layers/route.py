@@ -1,3 +1,5 @@
+"""The layer that concatenates and splits earlier layers' channels."""
+
 from dusknet.graph.ops import ShapeError, describe
 from dusknet.graph.tensor import Tensor, concat
 from dusknet.layers.base import Builder, Layer, layer
@@ -30,6 +32,7 @@ class Route(Layer):
         return concat([self._part(source) for source in sources], 1)
 
     def _part(self, source: Tensor) -> Tensor:
+        """The channels of a source that belong to group `group_id`."""
         width, rest = divmod(source.channels, self.groups)
         if rest:
             raise OptionError(f"groups={self.groups} does not divide {source.channels} channels", "groups")

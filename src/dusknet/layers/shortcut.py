@@ -1,3 +1,5 @@
+"""Residual connections, with optional learned weights."""
+
 from typing import Literal
 
 import numpy as np
@@ -42,6 +44,7 @@ class Shortcut(Layer):
         return self.activation(sum(terms[1:], terms[0]))
 
     def _factors(self, net: Builder, count: int, channels: int) -> Tensor:
+        """The learned weight of each of `count` inputs, after any normalisation."""
         width = channels if self.weights_type == "per_channel" else 1
         weight = net.parameter("weight", (count, width), centre=1).reshape(count, width, 1, 1)
         if self.weights_normalization == "none":

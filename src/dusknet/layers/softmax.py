@@ -1,3 +1,5 @@
+"""The softmax layer, flat or over a tree of classes."""
+
 from collections.abc import Mapping
 from typing import Any, ClassVar
 

@@ -1,3 +1,5 @@
+"""The heads of YOLOv3 and later."""
+
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
@@ -13,6 +15,8 @@ from dusknet.layers.values import Natural
 
 @configurable
 class AnchoredHead(Head):
+    """What [yolo] and [Gaussian_yolo] share: anchors in pixels, of which `mask` chooses the head's own."""
+
     anchors: tuple[float, ...] | None = option(default=None, shown="all 0.5")
     mask: tuple[Natural, ...] | None = option(default=None, shown="all anchors")
     scale_x_y: float = 1
@@ -42,6 +46,7 @@ class AnchoredHead(Head):
 
     @property
     def own_anchors(self) -> tuple[int, ...]:
+        """The indices of the anchors that this head predicts with."""
         return self.mask or tuple(range(self.num))
 
     @property
@@ -50,7 +55,7 @@ class AnchoredHead(Head):
 
     @property
     def objectness_channels(self) -> tuple[int, ...]:
-        return tuple(np.flatnonzero(self.marks((self.objectness_field,))).tolist())
+        return tuple(np.flatnonzero(self.channel_mask((self.objectness_field,))).tolist())
 
     @property
     def nms_exponent(self) -> float | None:
@@ -61,16 +66,17 @@ class AnchoredHead(Head):
         if max(self.own_anchors) >= self.num:
             problem = f"mask names anchor {max(self.own_anchors)}, but num={self.num} and they count from 0; raise num"
             raise OptionError(problem, "mask")
-        y = self.squash(x)
+        y = self.activate(x)
         if self.scale_x_y == 1:
             return y
-        stretch = self.marks(self.centre_fields) * (self.scale_x_y - 1)
+        stretch = self.channel_mask(self.centre_fields) * (self.scale_x_y - 1)
         return y * (1 + stretch) - stretch / 2
 
-    def squash(self, x: Tensor) -> Tensor:
-        return if_greater(self.marks(self.size_fields), 0, x, x.sigmoid())
+    def activate(self, x: Tensor) -> Tensor:
+        """The sigmoid of every value but the sizes."""
+        return if_greater(self.channel_mask(self.size_fields), 0, x, x.sigmoid())
 
-    def marks(self, chosen: tuple[int, ...]) -> Array:
+    def channel_mask(self, chosen: tuple[int, ...]) -> Array:
         """For each channel, 1 if it is one of the chosen fields of its anchor."""
         row = np.isin(np.arange(self.objectness_field + 1 + self.classes), chosen)
         return np.tile(row, len(self.own_anchors)).reshape(1, -1, 1, 1).astype(np.float32)
@@ -98,8 +104,8 @@ class Yolo(AnchoredHead):
     centre_fields = (0, 1)
     size_fields = (2, 3)
 
-    def squash(self, x: Tensor) -> Tensor:
-        return x if self.new_coords else super().squash(x)
+    def activate(self, x: Tensor) -> Tensor:
+        return x if self.new_coords else super().activate(x)
 
     def decode(self, rows: Tensor, priors: Tensor) -> Decoded:
         size, objectness = fields(rows, 2, 4), fields(rows, 4, 5)

@@ -1,4 +1,4 @@
-"""Boxes and their overlap. They are rows of centre x, centre y, width and height."""
+"""Boxes and their overlap. A box is a row of centre x, centre y, width and height."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,23 +9,23 @@ from dusknet.graph.ops import Array
 
 
 def corners(boxes: Array) -> Array:
-    """Left, top, right and bottom."""
+    """Each box as left, top, right and bottom."""
     half = boxes[..., 2:] / 2
     return np.concatenate([boxes[..., :2] - half, boxes[..., :2] + half], -1)
 
 
 def corner_and_size(xyxy: Array) -> Array:
-    """Left, top, width and height, as COCO has boxes."""
+    """Boxes given by their corners as left, top, width and height, as COCO has them."""
     return np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]])
 
 
 class Arithmetic(NamedTuple):
-    """What overlap needs besides operators, so that arrays and a kernel's vectors share the formula."""
+    """The functions that the overlap formula calls, so that NumPy arrays and a kernel's vectors can share it."""
 
     minimum: Callable[[Any, Any], Any]
     maximum: Callable[[Any, Any], Any]
     ratio: Callable[[Any, Any], Any]
-    """Is 0 where the divisor is."""
+    """Division that gives 0 where the divisor is 0."""
     power: Callable[[Any, float], Any]
 
 
@@ -53,5 +53,5 @@ _ARRAYS = Arithmetic(np.minimum, np.maximum, _ratio, pow)
 
 @np.errstate(over="ignore", invalid="ignore")  # early in training, boxes can be enormous
 def overlap(a: Array, b: Array, exponent: float | None = None) -> Array:
-    """Of each of `a` with each of `b`."""
+    """The matrix of overlaps, as `overlap_by` defines them, of each box in `a` with each box in `b`."""
     return np.asarray(overlap_by(_ARRAYS, list(a.T[..., None]), list(np.ascontiguousarray(b.T)), exponent))

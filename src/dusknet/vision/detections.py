@@ -45,7 +45,7 @@ class Detections:
         extent = np.array([*size, *size], np.float32)
         pixels = corners(relative) * extent
         self.xyxy: Array = pixels.clip(0, extent) if clip else pixels
-        """Left, top, right and bottom, in the picture's pixels."""
+        """Each box's left, top, right and bottom, in the picture's pixels."""
 
     def __len__(self) -> int:
         return len(self.class_id)
@@ -67,7 +67,7 @@ class Detections:
 
     @property
     def xywh(self) -> Array:
-        """Left, top, width and height, as COCO has boxes."""
+        """Each box's left, top, width and height in pixels, as COCO has them."""
         return corner_and_size(self.xyxy)
 
     @property

@@ -30,14 +30,14 @@ _SYSTEM_FONTS = (
 
 
 def colour_of(class_id: int) -> Colour:
-    """Bright, so that black text shows on it. Steps of the golden ratio keep neighbours apart."""
+    """A class's colour, bright enough for black text. Hues step by the golden ratio, so that neighbours differ."""
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb((0.3 + class_id * 0.618034) % 1, 0.6, 1))
 
 
 def draw_boxes(
     canvas: Image.Image, xyxy: Array, colours: Sequence[Colour], captions: Sequence[str], font: PathLike | None = None
 ) -> None:
-    """Takes the best box first, and leaves its caption on top."""
+    """Draws boxes and their captions on `canvas`. Give the best box first: its caption ends up on top."""
     pen, side = ImageDraw.Draw(canvas), (canvas.width + canvas.height) / 2
     boxes = xyxy.clip(0, [canvas.width - 1, canvas.height - 1] * 2).round().astype(int).tolist()
     rows = list(zip(boxes, colours, captions, strict=True))[::-1]
@@ -45,7 +45,7 @@ def draw_boxes(
         frame = (*sorted((left, right)), *sorted((top, bottom)))
         pen.rectangle((frame[0], frame[2], frame[1], frame[3]), outline=colour, width=max(1, round(side / 280)))
     for (left, top, _, _), colour, caption in rows:
-        text = _lettering(caption, max(11, round(side / 42)), str(font) if font else None)
+        text = _caption_mask(caption, max(11, round(side / 42)), str(font) if font else None)
         x = max(0, min(left, canvas.width - text.width))
         y = top - text.height if top >= text.height else top
         canvas.paste(colour, (x, y, x + text.width, y + text.height))
@@ -53,8 +53,8 @@ def draw_boxes(
 
 
 @functools.lru_cache(maxsize=2048)
-def _lettering(caption: str, size: int, font: str | None) -> Image.Image:
-    """A caption as a mask. Setting type costs more than all the other drawing, so masks are kept."""
+def _caption_mask(caption: str, size: int, font: str | None) -> Image.Image:
+    """A caption rendered as a mask. Rendering text costs more than all the other drawing, so masks are cached."""
     face = _given_font(font, size) if font else _font_for(frozenset(c for c in caption if not c.isascii()), size)
     margin = max(1, size // 6)
     left, top, right, bottom = map(int, face.getbbox(caption))

@@ -14,25 +14,27 @@ FILL = 0.5
 
 
 class Fit(NamedTuple):
-    """The picture is scaled to `scaled` and centred on a canvas, which it may underfill or overhang."""
+    """How a picture meets the input: scaled to `scaled` and centred on a canvas, which it may underfill or overhang."""
 
     picture: Size
     scaled: Size
     canvas: Size
     opencv_zoom: float | None = None
-    """Samples as cv2.resize does: by this factor, or with 0 by the sizes' ratio."""
+    """If set, sampling follows cv2.resize with this scale factor; 0 stands for the ratio of the sizes."""
 
     @classmethod
     def stretch(cls, picture: Size, canvas: Size) -> "Fit":
+        """The fit that fills the canvas, whatever the picture's proportions."""
         return cls(picture, canvas, canvas)
 
     @classmethod
     def letterbox(cls, picture: Size, canvas: Size) -> "Fit":
+        """The fit that keeps the proportions and shows the whole picture."""
         return cls(picture, min(_undistorted(picture, canvas)), canvas)
 
     @classmethod
     def cover(cls, picture: Size, canvas: Size) -> "Fit":
-        """The short side fits, and the centre is cropped."""
+        """The fit that keeps the proportions and fills the canvas, cropping the picture to its centre."""
         return cls(picture, max(_undistorted(picture, canvas)), canvas)
 
     def samples(self, axis: int) -> Array:
@@ -50,7 +52,7 @@ class Fit(NamedTuple):
         return np.where((position >= 0) & (position < scaled), coordinate, -1)
 
     def to_picture(self, boxes: Array) -> Array:
-        """Centres and sizes relative to the canvas become relative to the picture."""
+        """Boxes that are relative to the canvas, made relative to the picture."""
         if self.scaled == self.canvas:
             return boxes
         share = np.divide(self.scaled, self.canvas, dtype=np.float32)
@@ -58,6 +60,6 @@ class Fit(NamedTuple):
 
 
 def _undistorted(picture: Size, canvas: Size) -> tuple[Size, Size]:
-    """The picture at the canvas's width, and at its height."""
+    """The picture's size when it is scaled to the canvas's width, and when it is scaled to its height."""
     (w, h), (width, height) = picture, canvas
     return (width, max(1, h * width // w)), (max(1, w * height // h), height)

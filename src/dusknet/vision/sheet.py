@@ -14,7 +14,7 @@ _SIDE, _GAP = 384, 4
 
 
 def contact_sheet(samples: Sequence[tuple[Pixels, Array]], names: Sequence[str]) -> Image.Image:
-    """Labels are rows of class, centre x, centre y, width and height."""
+    """A grid of pictures with their labels drawn. A label is a row of class, centre x, centre y, width and height."""
     cells = [ImageOps.contain(to_pillow(pixels).convert("RGB"), (_SIDE, _SIDE)) for pixels, _ in samples]
     width, height = (max(sides) + _GAP for sides in zip(*(cell.size for cell in cells), strict=True))
     across = math.ceil(math.sqrt(len(cells)))

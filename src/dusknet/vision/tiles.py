@@ -11,15 +11,20 @@ from dusknet.vision.boxes import corners, overlap
 from dusknet.vision.fit import Size
 
 _OVERLAP = 0.5
+"""The least share of a tile that its neighbour covers too."""
 _GROWTH = math.sqrt(2)
+"""The ratio of each size of tile to the one before."""
 _SHRINK = 1.25
 """A picture up to this many times a tile's size is seen well enough as a whole."""
 _CONTAINED, _PART = 0.8, 0.3
+"""A box that lies within another to the share _CONTAINED is the same object if their IoU is above _PART."""
 _EDGE = 0.02
 """A box that comes within this share of a tile's inner edge is taken to be cut by it."""
 
 
 class Tile(NamedTuple):
+    """A rectangle of a picture, in pixels, that the network sees by itself."""
+
     left: int
     top: int
     right: int
@@ -32,12 +37,13 @@ class Tile(NamedTuple):
         return np.asarray((reached & np.not_equal(self, (0, 0, *picture))).any(1))
 
     def to_picture(self, boxes: Array, picture: Size) -> Array:
+        """Boxes that are relative to the tile, made relative to the picture."""
         size = (self.right - self.left, self.bottom - self.top)
         return np.asarray((boxes * (size * 2) + (self.left, self.top, 0, 0)) / (picture * 2), np.float32)
 
 
 def tiles(picture: Size, network: Size) -> Iterator[Tile]:
-    """At the network's size, then at larger and larger ones, up to the whole picture.
+    """A picture's tiles: at the network's size, then at larger and larger sizes, up to the whole picture.
 
     An object that every tile of one size cuts is larger than their overlap, so the next size sees it well.
     """
@@ -51,6 +57,7 @@ def tiles(picture: Size, network: Size) -> Iterator[Tile]:
 
 
 def _spans(length: int, side: int) -> list[tuple[int, int]]:
+    """The start and end of evenly spaced, overlapping intervals of `side` that cover `length`."""
     if length <= side:
         return [(0, length)]
     count = 1 + math.ceil((length - side) / (side * (1 - _OVERLAP)))
