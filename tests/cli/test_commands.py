@@ -108,3 +108,12 @@ def test_any_failure_ends_in_one_line(monkeypatch, capsys, error, message):
         cli.exit_with(lambda: cli.reporting(Mock(side_effect=error)))
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and "secret" not in line
+
+
+def test_a_closed_pipe_ends_the_command_quietly(run):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "dusknet", "detect", "a.png", "--weights", "net.weights"]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode != 0, b"Traceback" in result.stderr) == (True, False)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from dusknet import DusknetError
-from dusknet.formats.files import Line, locate
+from dusknet.formats.files import Line, locate, read_text
 
 
 @pytest.mark.parametrize(
@@ -21,3 +21,13 @@ def test_a_path_in_a_file(tmp_path, monkeypatch, text, expected):
 def test_an_empty_path_is_not_the_working_folder(text):
     with pytest.raises(DusknetError, match=r"obj\.data:3: the path is empty"):
         locate(Line(Path("obj.data"), 3, text))
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "message"),
+    [(b"a", "rot13", "unknown encoding"), (b"\xff\xfea", "utf-8", "damaged"), (b"a\0b\0", "utf-8", "not UTF-8 text")],
+)
+def test_text_that_cannot_be_read(tmp_path, data, encoding, message):
+    (tmp_path / "a").write_bytes(data)
+    with pytest.raises(DusknetError, match=message):
+        read_text(tmp_path / "a", encoding)

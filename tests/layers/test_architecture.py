@@ -29,6 +29,12 @@ from support import architecture, write_cfg
         ("[maxpool] size=2 padding=6", r":7: .*no real cell"),
         ("[conv_lstm] pad=1 bottleneck=1", r":7: bottleneck=1 is not supported"),
         ("[softmax] tree=missing.tree", r"missing.tree: cannot read"),
+        ("[local] size=5 pad=1", r":7: .*needs size=3"),
+        ("[maxpool] stride=2 maxpool_zero_nonmax=1", r":5: .*as large as the input"),
+        ("[maxpool] maxpool_depth=1 out_channels=4", r":7: .*more than the input's 3"),
+        ("[region] coords=5", r":6: .*coords=4"),
+        ("[conv] filters=9999999999", r":6: .*below 2\*\*31"),
+        ("[lrn] alpha=1e99", r":6: .*too large"),
         ("", r":1: .*no layers"),
     ],
 )

@@ -54,3 +54,10 @@ def test_values_in_32_bits(shift):
 def test_a_dark_picture_that_was_widened_from_8_bits_stays_dark(factor):
     dark = photo()[..., 0] // 20
     assert (read_picture(encoded(Image.fromarray(dark * np.uint16(factor)))) == dark[..., None]).all()
+
+
+def test_unsigned_values_that_fill_32_bits():
+    grey = photo()[..., 0]
+    signed, unsigned = (struct.pack("<HHII", 339, 3, 1, sample_format) for sample_format in (2, 1))
+    data = encoded(Image.fromarray(grey.astype(np.int32) << 24), "TIFF").replace(signed, unsigned)
+    assert (read_picture(data) == grey[..., None]).all()

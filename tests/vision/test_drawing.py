@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 import dusknet
 from dusknet.vision import drawing
@@ -28,3 +29,8 @@ def test_labels_in_other_scripts_are_not_empty_boxes():
     if not drawing._installed_fonts(20):
         pytest.skip("needs a system font such as DejaVu Sans")
     assert len({drawing._caption_mask(word, 20, None).tobytes() for word in ("кот", "пёс", "γάτ")}) == 3
+
+
+def test_a_missing_font_is_named():
+    with pytest.raises(dusknet.DusknetError, match=r"gone\.ttf: cannot load a font"):
+        drawing.draw_boxes(Image.new("RGB", (9, 9)), np.ones((1, 4)), [(0, 0, 0)], ["cat"], "gone.ttf")

@@ -99,8 +99,9 @@ def test_a_jpeg_gives_pillows_own_pixels_however_it_is_turned(model, orientation
         (np.zeros((3, 48, 64), np.uint8), "takes 3 channels, but the picture has 64"),
         (np.zeros((0, 8, 3), np.uint8), "height x width x channels"),
         (None, "not NoneType"),
+        (Image.new("F", (8, 8)), "no fixed range"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_pictures_are_errors(model, picture, message):
     with pytest.raises(DusknetError, match=message):
