@@ -6,32 +6,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from PIL import Image
 
 import dusknet
-from dusknet import cli
 from dusknet.export import onnx_file as export
 from dusknet.layers.decoder import Decoder
 
-from support import Case, assert_close, photo, write_detector
-
-NAMES = ['[bold]"猫"\\', "dog\x1b[2J"]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs in a folder with net.cfg, net.weights, net.names, a.png and b.png."""
-    monkeypatch.chdir(tmp_path)
-    write_detector(tmp_path)
-    Path("net.names").write_text("\n".join(NAMES), encoding="utf-8")
-    for seed, name in enumerate(["a.png", "b.png"]):
-        Image.fromarray(photo(seed=seed)).save(name)
-
-    def run(line, expect=0):
-        assert cli.run(line.split()) == expect, capsys.readouterr().err
-        return capsys.readouterr()
-
-    return run
+from support import Case, assert_close
 
 
 @pytest.mark.parametrize(
@@ -54,7 +34,7 @@ def test_export_raw_with_names_in_the_metadata(run):
     run("export m.onnx --weights net.weights --raw --letterbox")
     session = onnxruntime.InferenceSession("m.onnx")
     metadata = session.get_modelmeta().custom_metadata_map
-    assert (json.loads(metadata["names"]), metadata["resize"]) == (NAMES, "letterbox")
+    assert (json.loads(metadata["names"]), metadata["resize"]) == (dusknet.load("net.weights").names, "letterbox")
     assert [(output.name, output.shape) for output in session.get_outputs()] == [("layer_4", ["batch", 14, 12, 16])]
 
 
