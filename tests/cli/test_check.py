@@ -7,10 +7,10 @@ from unittest.mock import Mock
 
 import pytest
 from PIL import Image
-from sample_data import run_suggested, write, write_picture
 
 from dusknet import cli
 
+from sample_data import run_suggested, write, write_picture
 from support import DETECTOR, photo, write_cfg
 
 

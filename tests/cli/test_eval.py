@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from sample_data import data_file, write, write_picture
 
 import dusknet
 from dusknet import cli
 
+from sample_data import data_file, write, write_picture
 from support import (
     photo,
     write_detector,

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import pytest
-from sample_data import data_file, run_suggested, write_picture
 
 from dusknet import cli
 
+from sample_data import data_file, run_suggested, write_picture
 from support import DETECTOR, write_cfg
 
 

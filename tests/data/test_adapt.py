@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sample_data import data_file, write, write_picture
 
 from dusknet import DusknetError
 from dusknet.data.adapt import adapt, template
 
+from sample_data import data_file, write, write_picture
 from support import SHARED, architecture, needs_shared, write_cfg
 
 HEAD = re.compile(rb"^\[(yolo|Gaussian_yolo|region|detection)\]", re.MULTILINE)

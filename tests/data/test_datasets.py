@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import pytest
-from sample_data import data_file, run_suggested, write, write_picture
 
 from dusknet import DusknetError
 from dusknet.data.datasets import DataFile
 from dusknet.errors import DusknetWarning
+
+from sample_data import data_file, run_suggested, write, write_picture
 
 
 def test_a_set_without_pictures_or_labels_is_an_error():

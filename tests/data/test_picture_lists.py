@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import pytest
-from sample_data import BOX, data_file, write, write_picture
 
 from dusknet import DusknetError
 from dusknet.errors import DusknetWarning
+
+from sample_data import BOX, data_file, write, write_picture
 
 
 def listing(*paths):

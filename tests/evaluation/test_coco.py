@@ -5,12 +5,12 @@ import json
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from sample_data import write, write_picture
 
 from dusknet import DusknetError
 from dusknet.data.datasets import DataFile
 from dusknet.evaluation import coco
 
+from sample_data import write, write_picture
 from support import (
     SHARED,
     needs_shared,

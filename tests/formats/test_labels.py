@@ -3,10 +3,11 @@
 import random
 
 import pytest
-from sample_data import write
 
 from dusknet import DusknetError
 from dusknet.formats.labels import read_labels
+
+from sample_data import write
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 import pytest
-from sample_data import write
 
 from dusknet import DusknetError
 from dusknet.errors import DusknetWarning
 from dusknet.formats.names import read_names
+
+from sample_data import write
 
 
 @pytest.fixture(autouse=True)

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 import pytest
-from sample_data import write
 
 from dusknet import DusknetError
 from dusknet.errors import DusknetWarning
 from dusknet.formats.files import Line
 from dusknet.formats.relocation import find_named
+
+from sample_data import write
 
 
 @pytest.fixture(autouse=True)
