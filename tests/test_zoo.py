@@ -13,6 +13,7 @@ from videos import SECRET
 
 import dusknet
 from dusknet import DusknetError, zoo
+from dusknet.formats.addresses import public_name
 
 from support import ROOT, SHARED, needs_shared, write_detector
 
@@ -98,6 +99,11 @@ def test_a_cache_that_cannot_be_written_gets_a_remedy(server, tmp_path):
     (tmp_path / "cache").write_text("a file")
     with pytest.raises(DusknetError, match=r"cannot write it.*set DUSKNET_CACHE"):
         zoo.fetch(zoo.DEFAULT)
+
+
+def test_the_models_own_addresses_are_shown_whole():
+    for download in (download for downloads in zoo.MODELS.values() for download in downloads):
+        assert public_name(download.url) == download.url
 
 
 def test_a_mistyped_name():

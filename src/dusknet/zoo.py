@@ -96,7 +96,7 @@ def _fetched(model: str, download: Download) -> Path:
         from dusknet.formats.addresses import public_name
 
         raise DusknetError(
-            f"cannot fetch {public_name(url) if folder else url} for {model} ({error}); save it as {path}, "
+            f"cannot fetch {public_name(url)} for {model} ({error}); save it as {path}, "
             f"or give --cfg and --weights, or try --model {EMBEDDED}, which needs no network"
         ) from None
     return path

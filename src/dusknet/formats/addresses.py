@@ -34,6 +34,8 @@ _MEDIA_FILE = re.compile(
     rf"(?!{_LOGIN_WORD})(?:{_WORD}?[0-9]*[-_.]){{1,6}}(?i:jpe?g|png|webp|bmp|mp4|mov|mkv|webm|avi)"
 )
 _CHANNEL = re.compile(r"(?<=[?&_;])(?:channel|chn?|cam|camera|stream|subtype|profile|id)=[0-9]{1,3}(?=[&_;.]|$)")
+_HOSTS_WITH_PUBLIC_PATHS = {"github.com", "raw.githubusercontent.com"}
+"""Where the named models are published. A message must give their addresses whole."""
 _SHOWN = re.compile(r"[^@]*#[0-9a-f]{8}")
 
 
@@ -54,7 +56,8 @@ def public_name(address: str) -> str:
         ip = _IP_HOST.search(address)
         return f"{scheme}{ip[1] + '/' if ip else ''}***#{_fingerprint(address)}"
     channels = "&".join(_CHANNEL.findall(rest))
-    shown = _plain_path(re.split("[?#]", rest)[0]) + (f"?{channels}" if channels else "")
+    path = re.split("[?#]", rest)[0]
+    shown = (path if host in _HOSTS_WITH_PUBLIC_PATHS else _plain_path(path)) + (f"?{channels}" if channels else "")
     return scheme + host + shown + ("" if shown == rest else f"#{_fingerprint(host + rest)}")
 
 

@@ -11,6 +11,7 @@ import pytest
 from videos import SECRET
 
 from dusknet import DusknetError
+from dusknet.formats.addresses import with_public_names
 from dusknet.vision.sources import Video
 from dusknet.vision.video.opening import open_video
 
@@ -20,10 +21,11 @@ def test_a_failure_names_the_camera_and_holds_its_password_nowhere(scheme, monke
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with (
         socket.socket() as refusing,
-        pytest.raises(DusknetError, match=r"127\.0\.0\.1.*(refused|begins with)") as failure,
+        pytest.raises(DusknetError, match=r"127\.0\.0\.1.*(refused|write an address)") as failure,
     ):
         refusing.bind(("127.0.0.1", 0))
         open_video(Video(f"{scheme}me:{SECRET}@127.0.0.1:{refusing.getsockname()[1]}/door?token={SECRET}"))
+    assert with_public_names(str(failure.value)) == str(failure.value)
     assert failure.value.__context__ is None
     assert SECRET not in repr(failure.value) + capfd.readouterr().err
 

@@ -49,7 +49,8 @@ def _ways_to_open(video: Video) -> list[dict[str, Any]]:
         return [{"file": str(video.source.absolute())}]  # in a relative name, a colon would mark a protocol
     parts = re.fullmatch(r"([a-zA-Z]+)(://.+)", video.source)
     if not parts or (scheme := parts[1].lower()) not in _SCHEMES:
-        raise DusknetError(f"{video}: this is no file, and an address begins with one of {'://, '.join(_SCHEMES)}://")
+        schemes = ", ".join(_SCHEMES)
+        raise DusknetError(f"{video}: this is no file; write an address like rtsp://host/path, with one of {schemes}")
     silence = str(_SECONDS_OF_SILENCE * 1_000_000)
     way = {"file": scheme + parts[2], "timeout": (_SECONDS_TO_OPEN, _SECONDS_OF_SILENCE)}
     if scheme.startswith("rtsp"):
