@@ -36,9 +36,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--json", type=options.path, metavar="FILE", help="for results in Darknet's schema; - prints them")
     add("--show", action="store_true", help="watch in a browser")
     add("--port", default="0", metavar="[HOST:]PORT", help="for --show (default: a free one, for this machine only)")
-    add("--threshold", type=float, default=0.25, help="the score to exceed (default: 0.25)")
-    add("--nms", type=float, default=0.45, help="the overlap above which the worse box goes (default: 0.45)")
-    add("--tile", action="store_true", help="also look at overlapping tiles, for small objects in large pictures")
+    options.add_detection(parser)
     add("--shard", type=_shard, metavar="I/N", help="take every Nth source, from the Ith on; I counts from 0")
     add(
         "--font",
@@ -59,8 +57,9 @@ def _shard(text: str) -> tuple[int, int]:
 
 def run(arguments: Namespace) -> int:
     from dusknet.cli.annotated import AnnotatedWriter
-    from dusknet.cli.outputs import json_array, result_of, terminating_gently, visible
+    from dusknet.cli.outputs import json_array, terminating_gently
     from dusknet.cli.viewer import viewer
+    from dusknet.inference.results import result_of, visible
     from dusknet.vision.detections import tally
 
     problems, json, folder = Problems(), arguments.json, arguments.out or Path("predictions")

@@ -45,6 +45,14 @@ def add_model(parser: ArgumentParser, *, letterbox: bool = False) -> None:
         add("--stretch", dest="letterbox", action="store_const", const=False, help="fill the whole input")
 
 
+def add_detection(parser: ArgumentParser) -> None:
+    """Adds the options that are keywords of `Model.detect`, for `detect` and `serve`."""
+    add = parser.add_argument
+    add("--threshold", type=float, default=0.25, help="the score to exceed (default: 0.25)")
+    add("--nms", type=float, default=0.45, help="the overlap above which the worse box goes (default: 0.45)")
+    add("--tile", action="store_true", help="also look at overlapping tiles, for small objects in large pictures")
+
+
 def add_engine(parser: ArgumentParser) -> None:
     """Adds the options for where and how a model runs."""
     add = parser.add_argument_group("engine").add_argument

@@ -7,7 +7,7 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any, Protocol, TextIO
@@ -16,25 +16,8 @@ from PIL import Image
 
 from dusknet.errors import naming
 from dusknet.formats.outputs import check_replaceable, is_stream, record, writing
-from dusknet.inference.streaming import Frame
-from dusknet.vision.detections import Detections
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png")
-
-
-def visible(found: Detections, skipped: Sequence[range] = ()) -> Detections:
-    """Leaves out the classes whose name begins with dont_show, as Darknet does, and those whose id is `skipped`."""
-    shown = [
-        not (found.names[index].startswith("dont_show") or any(index in ids for ids in skipped))
-        for index in found.class_id.tolist()
-    ]
-    return found if all(shown) else found[shown]
-
-
-def result_of(frame: Frame, frame_id: int) -> dict[str, Any]:
-    """A frame's entry in Darknet's JSON, and for a video its time too."""
-    timing = {"time": round(frame.moment.time, 6)} if frame.moment else {}
-    return {"frame_id": frame_id, "filename": str(frame.source), **timing, "objects": frame.detections.to_json()}
 
 
 def save_picture(picture: Image.Image, path: Path, *, reproducible: bool = True) -> None:

@@ -64,9 +64,9 @@ def view_picture(picture: Picture, *, alpha: bool = False, bgr: bool = False, ex
     return _upright(pixels, orientation) if exif else pixels
 
 
-def picture_size(path: Path, exif: bool = True) -> tuple[int, int]:
+def picture_size(picture: Encoded, exif: bool = True) -> tuple[int, int]:
     """The width and height that `read_picture` would give, from the file's header."""
-    with _opened(path) as file:
+    with _opened(picture) as file:
         content, info = without_metadata(file, header_only=True)
         try:
             image = _identify(content)

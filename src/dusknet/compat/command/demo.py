@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from dusknet.cli.outputs import json_array, result_of, save_picture, terminating_gently, visible
+from dusknet.cli.outputs import json_array, save_picture, terminating_gently
 from dusknet.cli.recording import Recording
 from dusknet.cli.viewer import viewer
 from dusknet.compat.command import lines
@@ -17,6 +17,7 @@ from dusknet.errors import DusknetError, warn
 from dusknet.formats.files import user_path
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
+from dusknet.inference.results import result_of, visible
 from dusknet.inference.streaming import Frame, Streamer
 from dusknet.vision.detections import Detections
 from dusknet.vision.live import Kind, LiveServer

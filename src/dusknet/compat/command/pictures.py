@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from dusknet.cli.outputs import json_array, result_of, save_picture, visible
+from dusknet.cli.outputs import json_array, save_picture
 from dusknet.cli.problems import Problems
 from dusknet.cli.terminal import complain, printable
 from dusknet.compat.command import lines
@@ -20,6 +20,7 @@ from dusknet.formats.labels import label_paths
 from dusknet.formats.outputs import writing
 from dusknet.inference.loading import beside
 from dusknet.inference.model import Model
+from dusknet.inference.results import result_of, visible
 from dusknet.inference.streaming import Frame
 from dusknet.layers.architecture import Architecture
 from dusknet.vision.detections import Detections
