@@ -35,7 +35,7 @@ def add_model(parser: ArgumentParser, *, letterbox: bool = False) -> None:
     add_encoding(parser)
     group = parser.add_argument_group("model")
     add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
-    either("--model", choices=NAMES, metavar="NAME", help=f"{', '.join(NAMES)} (default without files: {DEFAULT})")
+    either("--model", metavar="NAME", help=f"a run's folder, or {', '.join(NAMES)} (default without files: {DEFAULT})")
     either("--cfg", type=path, help="the network (default: beside the weights, of the same name)")
     add("--weights", type=path, help="the .weights file")
     add("--names", type=path, help="a .names or .data file (default: beside the weights, of the same name)")

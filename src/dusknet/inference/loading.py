@@ -12,17 +12,20 @@ from dusknet.formats.names import read_names
 
 Names = PathLike | Sequence[str] | None
 
-_is_file = os.path.isfile  # Path.is_file raises on overlong names
+_is_file, _is_folder = os.path.isfile, os.path.isdir  # Path's methods raise on overlong names
 
 
 def find_files(cfg: PathLike | None, weights: PathLike | None) -> zoo.Files:
-    """A model's files. `cfg` may also be a model's name or a .weights file; with nothing, it is the default model."""
+    """A model's files. `cfg` may also be a model's name, a run's folder or a .weights file. None is the default."""
     if cfg is None and weights is None:
         cfg = zoo.DEFAULT
-    if isinstance(cfg, str) and (cfg in zoo.NAMES or re.fullmatch(r"[\w-]+", cfg)) and not _is_file(cfg):
+    if isinstance(cfg, str) and _is_name(cfg):
         named = zoo.fetch(cfg)
         return named if weights is None else named._replace(weights=user_path(weights))
     cfg, weights = (None if path is None else user_path(path) for path in (cfg, weights))
+    if cfg is not None and _is_folder(cfg):
+        files = find_files(None, run_weights(cfg))
+        return files if weights is None else files._replace(weights=weights)
     if cfg is not None and cfg.suffix.lower() == ".weights":
         if weights is not None:
             raise DusknetError(f"{cfg}: this is not a cfg; give the cfg first and the weights second")
@@ -35,6 +38,28 @@ def find_files(cfg: PathLike | None, weights: PathLike | None) -> zoo.Files:
             weights.open("rb").close()
         raise DusknetError(f"{weights}: no cfg of the same name lies beside it; name one with --cfg")
     return zoo.Files(found, weights, beside(weights, ".names"))
+
+
+def _is_name(text: str) -> bool:
+    """Whether `text` is meant as a model's name. A folder may be called like one, as the data of `codes` is."""
+    if text in zoo.NAMES:
+        return not _is_file(text)
+    return bool(re.fullmatch(r"[\w-]+(\.[0-9][\w-]*)?", text)) and not (_is_file(text) or _is_folder(text))
+
+
+def run_weights(folder: Path) -> Path:
+    """The weights that a run's folder stands for: its best, or without a validation set its latest."""
+    with naming(folder):
+        names = sorted(path.name for path in folder.iterdir())
+    runs: dict[str, Path] = {}
+    for ending in ("_best.weights", "_last.weights", "_final.weights"):
+        for name in filter(lambda name: name.endswith(ending), names):
+            runs.setdefault(name.removesuffix(ending), folder / name)
+    if len(runs) > 1:
+        raise DusknetError(f"{folder}: it holds several runs; give --weights {' or '.join(map(str, runs.values()))}")
+    if not runs:
+        raise DusknetError(f"{folder}: no run has saved weights here; name a run's folder, or give --weights FILE")
+    return runs.popitem()[1]
 
 
 def beside(weights: Path, suffix: str) -> Path | None:

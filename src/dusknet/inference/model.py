@@ -63,7 +63,7 @@ def load(
     exif: bool = True,
     encoding: str = "utf-8",
 ) -> "Model":
-    """Loads a Darknet model for inference, from its files or by name.
+    """Loads a Darknet model for inference, from its files, by name, or from the folder of a training run.
 
     `cfg` and `names` default to the files of the same stem beside `weights`. `names` may be a .names
     file, a .data file or a list. `size` is (width, height); it and `letterbox` default to the cfg's.
