@@ -15,7 +15,7 @@ from dusknet.training.optimiser import Optimiser
 from dusknet.training.options import Options
 from dusknet.training.records import Progress
 from dusknet.training.tasks.base import Task
-from dusknet.training.transfer import fitting_arrays, initial_heads
+from dusknet.training.transfer import fitting_arrays, inherited_heads, initial_heads, source_of
 
 
 class EarlierRunError(DusknetError):
@@ -79,9 +79,13 @@ class Starter(NamedTuple):
         if (by_header or stored.path.name == self.folder.last.name) and not self.options.clear:
             state = self._checkpoint(stored.path, seed).state._replace(best=None, best_iteration=None)
             return Start(state, f"Going on after iteration {state.iteration} of {stored.path}")
-        arrays = fitting_arrays(self.network.architecture, stored)
+        architecture, source = self.network.architecture, source_of(stored)
+        arrays = fitting_arrays(architecture, stored, source)
         fresh = sorted({spec.layer for spec in self.network.specs if spec.name not in arrays})
-        self.network.assign(initial_heads(self.network.architecture, self.network.arrays()) | arrays)
+        initial = self.network.arrays() | initial_heads(architecture, self.network.arrays())
+        self.network.assign(
+            initial | (inherited_heads(architecture, initial, source, stored) if source else {}) | arrays
+        )
         new = f"; new are the layers {', '.join(map(str, fresh))}" if fresh else ""
         return Start(TrainingState(0, seed), f"Starting from {stored.path}{new}")
 

@@ -11,17 +11,28 @@ from dusknet.inference.loading import beside
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.convolutional import Convolutional
 from dusknet.layers.parameters import Parameters, ParameterSpec, unpack
+from dusknet.layers.yolo import Yolo
 
 _OBJECTNESS_BIAS, _WEIGHT_SCALE = -4.0, 0.1
+_BOX_FIELDS = 5
+"""The values before the classes in a [yolo] row: x, y, width, height and objectness."""
+_SURE_ODDS = 0.05
+"""The odds against the class of a network that has only one."""
 
 
-def fitting_arrays(architecture: Architecture, weights: Weights) -> Parameters:
+def source_of(weights: Weights) -> Architecture | None:
+    """The network that the weights were trained in, if its cfg lies beside them."""
+    with suppress(DusknetError):
+        if cfg := beside(weights.path, ".cfg"):
+            source = Architecture(cfg)
+            return source if _size(source.specs_at(None)) == len(weights.values) else None
+    return None
+
+
+def fitting_arrays(architecture: Architecture, weights: Weights, source: Architecture | None = None) -> Parameters:
     """The arrays of the layers that fit, from the same network, a backbone, or one with other classes."""
     specs = architecture.specs_at(None)
-    layouts = [specs]
-    if cfg := beside(weights.path, ".cfg"):
-        with suppress(DusknetError):
-            layouts.append(Architecture(cfg).specs_at(None))
+    layouts = [specs, source.specs_at(None)] if source else [specs]
     with suppress(DusknetError):
         layouts.append(_with_classes_to_fill(architecture, specs, len(weights.values)))
     whole = next((layout for layout in layouts if _size(layout) == len(weights.values)), None)
@@ -46,6 +57,35 @@ def initial_heads(architecture: Architecture, initial: Parameters) -> Parameters
             rows = np.zeros_like(initial[bias]).reshape(head.per_cell, -1)
             rows[:, head.objectness_field] = _OBJECTNESS_BIAS
             arrays |= {weight: initial[weight] * _WEIGHT_SCALE, bias: rows.ravel()}
+    return arrays
+
+
+def inherited_heads(
+    architecture: Architecture, initial: Parameters, source: Architecture, weights: Weights
+) -> Parameters:
+    """Weights for the layers that feed [yolo] heads, which find boxes as the source's do, but know no class yet.
+
+    Each anchor takes the box and objectness filters of the source's most similar one. That saves most of a short run.
+    """
+    stored = unpack(source.specs_at(None), weights)
+    arrays: Parameters = {}
+    for index, head in architecture.heads.items():
+        old, names = source.heads.get(index), {f"layers.{index - 1}.{kind}" for kind in ("weight", "bias")}
+        if not (isinstance(head, Yolo) and isinstance(old, Yolo)) or head.new_coords or old.new_coords:
+            continue
+        if names - (initial.keys() & stored.keys()) or any(initial[n][0].shape != stored[n][0].shape for n in names):
+            continue
+        new_sizes, old_sizes = (h.anchor_sizes(h.anchors)[list(h.own_anchors)].clip(1) for h in (head, old))
+        ratios = np.log(old_sizes / new_sizes[:, None])
+        nearest = abs(ratios).sum(-1).argmin(1)
+        for name in names:
+            rows = initial[name].reshape(head.per_cell, _BOX_FIELDS + head.classes, -1).copy()
+            old_rows = stored[name].reshape(old.per_cell, _BOX_FIELDS + old.classes, -1)
+            rows[:, :_BOX_FIELDS] = old_rows[nearest, :_BOX_FIELDS]
+            if name.endswith("bias"):  # boxes keep their size, and every class is equally likely
+                rows[:, head.size_fields, 0] += ratios[np.arange(head.per_cell), nearest]
+                rows[:, _BOX_FIELDS:] = -np.log(max(head.classes - 1, _SURE_ODDS))
+            arrays[name] = rows.reshape(initial[name].shape)
     return arrays
 
 
