@@ -2,11 +2,12 @@
 
 from dusknet.formats.cfg import read_cfg
 from dusknet.formats.cfg_editor import CfgEditor
+from dusknet.formats.files import read_text
 
 
 def test_only_the_edited_lines_change(tmp_path):
     (path := tmp_path / "a.cfg").write_bytes(b"# caf\xe9\r\n[net]\r\nWidth = 8\r\nflip=0\r\n\r\n[conv]\r\n# kept\r\n")
-    editor, (net, conv) = CfgEditor(path), read_cfg(path)
+    editor, (net, conv) = CfgEditor(read_text(path)), read_cfg(path)
     editor.set(net, "width", 16)
     editor.remove(net, "flip")
     editor.remove(conv, "flip")

@@ -32,7 +32,7 @@ def adapt(architecture: Architecture, data: DataFile, size: Size | None = None, 
     """The cfg's own text, comments included, with classes, filters, anchors and the schedule set."""
     if not architecture.net.width:
         raise DusknetError(f"{architecture.path}: this network takes no pictures; give a detector or a classifier")
-    editor = CfgEditor(architecture.path)
+    editor = CfgEditor(architecture.text)
     classes, size = len(data.names(None)), architecture.size(size)
     architecture.build(size)
     _set_classes(editor, architecture, classes)

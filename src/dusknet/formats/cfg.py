@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dusknet.errors import DusknetError, warn
-from dusknet.formats.files import Line, read_lines
+from dusknet.formats.files import Line, read_lines, split_lines
 
 Options = dict[str, Line]
 """Lower-case keys, each with its value and the place where it stands."""
@@ -21,9 +21,9 @@ class Section(NamedTuple):
     options: Options
 
 
-def read_cfg(path: Path) -> list[Section]:
-    """A cfg's sections. As in Darknet, a line that means nothing is passed over with a warning."""
-    lines = _statements(path, "utf-8", comment=r"[#;].*")
+def read_cfg(path: Path, text: str | None = None) -> list[Section]:
+    """The sections of the cfg at `path`, or of `text`. As in Darknet, a line that means nothing only gets a warning."""
+    lines = _statements(read_lines(path) if text is None else split_lines(path, text), comment=r"[#;].*")
     if not lines:
         raise DusknetError(f"{path}: the file is empty; a cfg starts with [net]")
     first = next((line for line in lines if line.text[0] == "[" or "=" in line.text), lines[0])
@@ -46,7 +46,7 @@ def read_data(path: Path, encoding: str = "utf-8") -> Options:
     """A .data file's options. A key with an empty value is left out."""
     options: Options = {}
     # Most values are paths, which may hold a # of their own.
-    lines = _statements(path, encoding, comment=r"^[#;].*|\s[#;](\s.*|[^/\\.]*)$")
+    lines = _statements(read_lines(path, encoding), comment=r"^[#;].*|\s[#;](\s.*|[^/\\.]*)$")
     if lines and not any("=" in line.text for line in lines):
         raise lines[0].error(f"expected key=value, found {lines[0].text[:40]!r}; is this a .data file?")
     for line in lines:
@@ -55,11 +55,11 @@ def read_data(path: Path, encoding: str = "utf-8") -> Options:
     return options
 
 
-def _statements(path: Path, encoding: str, comment: str) -> list[Line]:
+def _statements(lines: list[Line], comment: str) -> list[Line]:
     """The lines that still hold something once the pattern `comment` is taken out."""
     strip_comment = re.compile(comment).sub
-    lines = (Line(path, n, strip_comment("", text).strip()) for _, n, text in read_lines(path, encoding))
-    return [line for line in lines if line.text]
+    stripped = (Line(path, number, strip_comment("", text).strip()) for path, number, text in lines)
+    return [line for line in stripped if line.text]
 
 
 def _add_option(options: Options, line: Line) -> None:

@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 
 from dusknet.formats.cfg import Section
-from dusknet.formats.files import read_lines
+from dusknet.formats.files import split_lines
 
 
 class CfgEditor:
-    """Edits the sections that `read_cfg` gives for the same path. The file itself is not changed."""
+    """Edits the sections that `read_cfg` gives for the same text."""
 
-    def __init__(self, path: Path) -> None:
-        self._lines = {line.number: [line.text] for line in read_lines(path)}
+    def __init__(self, text: str) -> None:
+        self._lines = {line.number: [line.text] for line in split_lines(Path(), text)}
         """Under each line's number: that line, and the options added after it."""
 
     def set(self, section: Section, key: str, value: object) -> None:
@@ -24,6 +24,10 @@ class CfgEditor:
     def remove(self, section: Section, key: str) -> None:
         if key in section.options:
             self._lines[section.options[key].number] = []
+
+    def cut(self, section: Section) -> None:
+        """Removes a section and all that follows it."""
+        self._lines = {number: lines for number, lines in self._lines.items() if number < section.header.number}
 
     def text(self) -> str:
         """The edited cfg. Bytes that were not UTF-8, as in old comments, become question marks."""

@@ -47,8 +47,12 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
 
 def read_lines(path: Path, encoding: str = "utf-8") -> list[Line]:
     """Every line of a text file, trimmed, whatever its line ends."""
-    lines = re.split(r"\r*\n|\r", read_text(path, encoding))
-    return [Line(path, number, line.strip()) for number, line in enumerate(lines, 1)]
+    return split_lines(path, read_text(path, encoding))
+
+
+def split_lines(path: Path, text: str) -> list[Line]:
+    """The lines that `read_lines` gives if the file holds `text`."""
+    return [Line(path, number, line.strip()) for number, line in enumerate(re.split(r"\r*\n|\r", text), 1)]
 
 
 def user_path(path: PathLike) -> Path:

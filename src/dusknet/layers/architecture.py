@@ -8,6 +8,7 @@ from typing import Any
 
 from dusknet.errors import DusknetError, suggestion
 from dusknet.formats.cfg import Section, read_cfg
+from dusknet.formats.files import read_text
 from dusknet.graph.ops import Shape, ShapeError, StopGradient
 from dusknet.graph.passes import attribute
 from dusknet.graph.tensor import Tensor
@@ -26,9 +27,10 @@ _MOST_LAYERS, _MOST_PARAMETERS = 10_000, 2**31
 class Architecture:
     """A cfg's layers. It holds no weights, so one set of weights serves every size and mode."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.net_section, *self.sections = read_cfg(path)
+    def __init__(self, path: Path, text: str | None = None) -> None:
+        """Reads the cfg at `path`; or takes `text`, which need not be written there yet."""
+        self.path, self.text = path, read_text(path) if text is None else text
+        self.net_section, *self.sections = read_cfg(path, self.text)
         header = self.net_section.header
         if len(self.sections) > _MOST_LAYERS:
             raise self.sections[_MOST_LAYERS].header.error(f"a network may have {_MOST_LAYERS:,} layers; remove some")
