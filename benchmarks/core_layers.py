@@ -15,8 +15,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from dusknet.engines.native.schedule import stages as staging
-from dusknet.engines.native.schedule.row_fusion import link_of
+from dusknet.engines.native.schedule import stages
+from dusknet.engines.native.schedule.row_fusion import fusable
 from dusknet.inference.model import Settings, seeded_model
 
 from timing import machine, ms, print_table, seconds_for, take_turns
@@ -50,7 +50,7 @@ LAYERS = {
 
 
 def is_own(step):
-    return step.layer == 4 and step.kernel.label != "export"
+    return step.layer == 4 and step.label != "to NCHW"
 
 
 def race(section, eager, maps, channels, side, folder):
@@ -58,7 +58,7 @@ def race(section, eager, maps, channels, side, folder):
     cfg.write_text("\n".join(f"[net] width={side} height={side} channels={channels} {SOURCES} {section}".split()))
     x, layers = np.random.default_rng(0).random((1, channels, side, side), np.float32), [0, 2, 3, 4]
     # Fused with its neighbours, as it normally is, the layer would have no time of its own.
-    with mock.patch.object(staging, "link_of", lambda step: link_of(step) if is_own(step) else None):
+    with mock.patch.object(stages, "fusable", lambda step, model: fusable(step, model) if is_own(step) else None):
         model = seeded_model(cfg, Settings(threads=THREADS))
         *sources, ours = map(torch.from_numpy, model.forward(x, layers))
     weights = torch.from_numpy(model.parameters.get("layers.4.weight", np.ones((3, 1))))[..., None, None]
@@ -66,14 +66,13 @@ def race(section, eager, maps, channels, side, folder):
     last = [source.contiguous(memory_format=torch.channels_last) for source in sources]
     origin, copy = torch.ones(2, int(x.size * maps / 2))
 
-    program = model.runner.compiled(tuple(layers)).run.program
+    program = model.runner.compiled(tuple(layers))[0].program
     own = [index for index, stage in enumerate(program.schedule.stages) if is_own(stage.steps[0])]
-    arguments = [x, *model.forward(x, layers)]
 
-    def own_kernels(stages):
-        with model._native.turn(program) as (workspace, pool):
-            workspace.start(arguments)
-            return seconds_for(lambda: workspace.run_stages(pool, own[0], own[0] + stages)) if own else 0
+    def own_kernels(count):
+        with model.engine.acquire(program) as (workspace, _):
+            workspace._reset()
+            return seconds_for(lambda: workspace._run_stages(own[0], own[0] + count)) if own else 0
 
     runs = {
         "dusknet": lambda: own_kernels(len(own) and own[-1] + 1 - own[0]),

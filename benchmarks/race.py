@@ -14,23 +14,21 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-import dusknet.inference.model
-from dusknet.engines.native.codegen.target import host, narrowed_to_avx2
+from dusknet.engines.native import engine
+from dusknet.engines.native.instruction_sets import host, target_for
 from dusknet.export.onnx_graph import to_onnx
 from dusknet.inference.model import Settings, seeded_model
 from dusknet.layers.parameters import save
 
 from peers import PEERS, Job
-from timing import SHARED, machine, ms, print_table, take_turns
+from timing import find_cfg, machine, ms, print_table, take_turns
 
 STANDARD = ["yolov4-tiny", "yolov3-tiny", "yolov7-tiny", "yolov3", "yolov4", "yolo-fastest-1.1", "yolo-fastest-1.1-xl"]
 
 
 def prepare(entry, threads, folder):
     name, size, batch, threads = re.fullmatch(r"(.*?)(?::(\d+x\d+|)(?::(\d+)(?::(\d+))?)?)?", entry).groups(threads)
-    cfg = Path(name) if name.endswith(".cfg") else next(SHARED.glob(f"*/{name}.cfg"), None)
-    if cfg is None:
-        sys.exit(f"{name}: no such cfg in {SHARED}; give the path of one")
+    cfg = find_cfg(name)
     size = tuple(map(int, size.split("x"))) if "x" in str(size) else None
     model = seeded_model(cfg, Settings(size=size, threads=int(threads)))
     architecture, batch = model.architecture, int(batch) if isinstance(batch, str) else 1
@@ -93,7 +91,8 @@ def main():
     arguments = parser.parse_args()
     if arguments.avx2:
         os.environ["ONEDNN_MAX_CPU_ISA"], arguments.peers = "AVX2", ["OpenVINO"]
-        dusknet.inference.model.host = lambda: narrowed_to_avx2(host())
+        features = re.sub(r"\+(?=avx512|avx10)", "-", host().features)
+        engine.host = lambda: target_for(host().triple, host().cpu, features)._replace(l2_bytes=host().l2_bytes)
     results = {}
     for entry in arguments.models:
         with tempfile.TemporaryDirectory() as folder:

@@ -3,12 +3,19 @@
 import platform
 import re
 import statistics
+import sys
 import time
 from pathlib import Path
 
-from dusknet.engines.native.codegen.target import host
+from dusknet.engines.native.instruction_sets import host
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def find_cfg(name):
+    """A path, or the name of a cfg in ../shared."""
+    found = Path(name) if name.endswith(".cfg") else next(SHARED.glob(f"*/{name}.cfg"), None)
+    return found or sys.exit(f"{name}: no such cfg in {SHARED}; give the path of one")
 
 
 def seconds_for(run):
@@ -33,7 +40,7 @@ def take_turns(runs, rounds=5, seconds=0.4, measure=seconds_for):
 def machine(threads):
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{name[1] if name else platform.processor()} ({host().cpu}, {host().name}), {threads} threads"
+    return f"{name[1] if name else platform.processor()} ({host().cpu}, {host().isa}), {threads} threads"
 
 
 def print_table(headings, rows):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from dusknet.engines.native.codegen.target import host
-from dusknet.engines.native.planning.backward import GradientPlanner
+from dusknet.engines.native.instruction_sets import host
+from dusknet.engines.native.planning.planner import Planner
 from dusknet.engines.native.runtime import program
-from dusknet.engines.native.runtime.thread_pool import Pool
+from dusknet.engines.native.runtime.thread_pool import ThreadPool
 from dusknet.graph.ops import BATCH, Input
 from dusknet.graph.passes import for_inference
 from dusknet.graph.tensor import toposort
@@ -15,7 +15,7 @@ from dusknet.graph.tensor import toposort
 import emulation
 from graphs import TARGETS
 from runs import write_data
-from support import assert_close, meaning, needs_gpu
+from support import assert_close, needs_gpu, reference
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -33,26 +33,28 @@ def target(request):
 
 @pytest.fixture
 def check(target, tmp_path, monkeypatch):
-    def poisoned(floats, allocate=program.allocate):
-        memory = allocate(floats)
-        memory.fill(np.nan)
+    def poisoned(*size, allocate=program.allocate):
+        memory = allocate(*size)
+        memory.view(np.uint8).fill(255)  # NaN, so that junk shows
         return memory
 
     monkeypatch.setattr(program, "allocate", poisoned)
 
-    def check(x, *graph, spread=1.0, batch=1):
-        """Runs the graph's kernels on random inputs, and compares with its meaning."""
+    def check(x, *graph, spread=1.0, batch=1, choose=None):
+        """Runs the graph's kernels on random inputs, and compares with its reference."""
         inputs, draw = [t for t in toposort([x, *graph]) if isinstance(t.op, Input)], np.random.default_rng(0).normal
         shapes = {t.op.name: [batch if size == BATCH else size for size in t.shape] for t in inputs}
         values = {name: draw(0, spread, shape).astype(np.float32) for name, shape in shapes.items()}
-        expected = meaning(graph, values)
-        steps, names = GradientPlanner(target, 2, batch).plan(for_inference(graph, {}))
-        given = [values[name].transpose(0, 2, 3, 1).copy() if name == "filters" else values[name] for name in names]
+        expected = reference(graph, values)
+        plan = Planner(target, 2, batch, choose=choose).plan(for_inference(graph, {}))
+        given = [
+            values[name].transpose(0, 2, 3, 1).copy() if name == "filters" else values[name] for name in plan.inputs
+        ]
         if target is emulation.NEON:
-            got = emulation.emulate(steps, given, [y.shape for y in expected], tmp_path)
+            got = emulation.emulate(plan, given, [y.shape for y in expected], tmp_path)
         else:
-            got, compiled = [np.empty(y.shape, np.float32) for y in expected], program.Program(steps, target, 2)
-            program.Workspace(compiled, 2).run(Pool(2), [*given, *got])
+            got, compiled = [np.empty(y.shape, np.float32) for y in expected], program.Program(plan, target, 2)
+            program.Workspace(compiled, ThreadPool(2)).run([*given, *got])
         for index, pair in enumerate(zip(got, expected, strict=True)):
             assert_close(*pair, what=f"{graph[index].op} of {x.shape}")
 

@@ -5,31 +5,31 @@ import subprocess
 
 import numpy as np
 
-from dusknet.engines.native.codegen import cache
-from dusknet.engines.native.codegen import jit as compiler
-from dusknet.engines.native.codegen.target import Target
+from dusknet.engines.native.codegen import cache, jit
+from dusknet.engines.native.instruction_sets import target_for
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH
 from dusknet.engines.native.runtime.dispatcher import WORDS_PER_LINE, Job, Lead
 from dusknet.engines.native.schedule.call_table import Schedule
+from dusknet.engines.native.tuning.cost_model import CostModel
 
-NEON = Target("aarch64-unknown-linux-gnu", "cortex-a72", "+neon", lanes=4, registers=32)
+NEON = target_for("aarch64-unknown-linux-gnu", "cortex-a72", "+neon")
 TOOLS = ("qemu-aarch64", "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld")
 AVAILABLE = all(map(shutil.which, TOOLS))
 _KERNEL_MARK = 1 << 60
 
 
 def emulate(plan, inputs, output_shapes, folder):
-    schedule = Schedule(plan.steps, NEON, threads=2)
+    schedule = Schedule(plan.steps, CostModel(NEON, 2))
     generators = [*dict.fromkeys(schedule.kernels), Lead()]
-    symbols = [cache.name_for(generator, NEON) for generator in generators]
+    symbols = [cache.key_for(generator, NEON) for generator in generators]
     for generator, symbol in zip(generators, symbols, strict=True):
-        (folder / f"{symbol}.o").write_bytes(compiler.object_code(generator, NEON))
+        (folder / f"{symbol}.o").write_bytes(jit.object_code(generator, NEON))
     table = schedule.table(lambda kernel: _KERNEL_MARK + generators.index(kernel))
 
     sizes = [int(np.prod(shape)) for shape in output_shapes]
     regions = [address.buffer.region for address in plan.arguments]
     given = {**plan.regions.constants, **dict(zip(regions, inputs, strict=False))}
-    blank = {SCRATCH: schedule.scratch, ARENA: schedule.arena, FLAGS: 2}
+    blank = {SCRATCH: schedule.scratch_bytes // 4, ARENA: schedule.arena_bytes // 4, FLAGS: 2}
     outputs = dict(zip(regions[len(inputs) :], sizes, strict=True))
     job = {
         Job.TABLE: "table", Job.COUNTERS: "counters", Job.REGIONS: "regions", Job.LAST_STAGE: len(schedule.stages),

@@ -61,8 +61,8 @@ def architecture(cfg):
         return Architecture(Path(cfg))
 
 
-def meaning(graph, named):
-    """A graph's outputs by the ops' NumPy meaning, in float64."""
+def reference(graph, named):
+    """A graph's outputs by the ops' NumPy reference, in float64."""
     return Evaluator(expand_activations(graph))({name: a.astype(np.float64) for name, a in named.items()})
 
 

@@ -15,16 +15,15 @@ import numpy as np
 import pytest
 
 import dusknet
-from dusknet.engines.native import call_table as schedule
 from dusknet.engines.native import engine
 from dusknet.engines.native.runtime import program
-from dusknet.engines.native.schedule import memory
+from dusknet.engines.native.schedule import call_table, memory
 from dusknet.inference.model import Settings, seeded_model
 
 from support import assert_close, photo, write_cfg, write_detector, write_model
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it uses mprotect and /proc")
-PAGE = mmap.PAGESIZE // 4
+PAGE = mmap.PAGESIZE
 
 
 @pytest.mark.parametrize("kind", ["cfg", "weights", "labels"])
@@ -76,37 +75,37 @@ class Fences:
         return offsets, fences
 
     def fenced(self, fences):
-        self.kept.append(floats := np.frombuffer(mmap.mmap(-1, 4 * (fences[-1] + PAGE)), np.float32))
+        self.kept.append(block := np.frombuffer(mmap.mmap(-1, fences[-1] + PAGE), np.uint8))
         for fence in fences:
-            assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(floats[fence:].ctypes.data), mmap.PAGESIZE, 0)
-        return floats
+            assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(block[fence:].ctypes.data), mmap.PAGESIZE, 0)
+        return block
 
-    def array(self, size):
-        (offset,), fences = self.lay_out([size])
-        return self.fenced(fences)[offset:][:size]
+    def array(self, count, dtype=np.uint8):
+        (offset,), fences = self.lay_out([size := count * np.dtype(dtype).itemsize])
+        return self.fenced(fences)[offset:][:size].view(dtype)
 
     def like(self, array):
-        (copy := self.array(array.size).reshape(array.shape))[...] = array
+        (copy := self.array(array.size, np.float32).reshape(array.shape))[...] = array
         return copy
 
     def install(self, patch):
         def lay_out_arena(uses):
             buffers = list(dict.fromkeys(buffer for buffers in uses for buffer in buffers))
-            offsets, fences = self.lay_out([buffer.size for buffer in buffers])
+            offsets, fences = self.lay_out([buffer.nbytes for buffer in buffers])
             for buffer, offset in zip(buffers, offsets, strict=True):
                 buffer.offset = offset
             self.arenas[fences[-1] + 1] = fences  # a size by which it is known again
             return fences[-1] + 1
 
-        def allocate(size):
-            return self.fenced(self.arenas[size]) if size in self.arenas else self.array(size)
+        def allocate(size, *dtype):
+            return self.fenced(self.arenas[size]) if size in self.arenas else self.array(size, *dtype)
 
-        arguments = engine.NativeNetwork._arguments
-        patch.setattr(schedule, "lay_out_arena", lay_out_arena)
+        arguments = engine.NativeExecutable._arguments
+        patch.setattr(call_table, "lay_out_arena", lay_out_arena)
         patch.setattr(program, "allocate", allocate)
-        patch.setattr(memory, "_BLOCK", 0)
+        patch.setattr(memory, "_BLOCK_BYTES", 0)
         patch.setattr(memory, "allocate", self.array)
-        patch.setattr(engine.NativeNetwork, "_arguments", lambda *given: list(map(self.like, arguments(*given))))
+        patch.setattr(engine.NativeExecutable, "_arguments", lambda *given: list(map(self.like, arguments(*given))))
 
 
 def run_between_fences(cfg, weights, x):
@@ -167,7 +166,7 @@ def test_training_kernels_touch_only_their_buffers(tmp_path):
 
 @needs_linux
 def test_the_fences_are_real():
-    code = "import ctypes, test_limits as t; ctypes.memset(t.Fences(True).array(5).ctypes.data + 20, 0, 1)"
+    code = "import ctypes, test_limits as t; ctypes.memset(t.Fences(True).array(20).ctypes.data + 20, 0, 1)"
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=False).returncode < 0
 
 

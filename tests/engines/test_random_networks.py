@@ -1,4 +1,4 @@
-"""Deep networks drawn from every kind of layer: all engines must give what the NumPy meaning gives."""
+"""Deep networks drawn from every kind of layer: all engines must give what the NumPy reference gives."""
 
 import random
 
@@ -14,7 +14,7 @@ from dusknet.layers.base import LAYERS
 from dusknet.layers.parameters import seeded
 from dusknet.nn import Network
 
-from support import architecture, assert_close, meaning, noise, write_cfg, write_model
+from support import architecture, assert_close, noise, reference, write_cfg, write_model
 
 SEEDS = range(16)
 SMOOTH = [name for name in ACTIVATIONS if name != "stair"]  # a jump would turn rounding into a real difference
@@ -94,7 +94,7 @@ def random_network(seed, folder):
                 continue
             if built.outputs[-1].size > 12_000:
                 continue
-            (y,) = meaning(built.outputs[-1:], {**seeded(described.specs_at(None), seed), "input": x})
+            (y,) = reference(built.outputs[-1:], {**seeded(described.specs_at(None), seed), "input": x})
             if 0.05 < np.abs(y).max() < 20:
                 body = longer
                 break
@@ -113,7 +113,7 @@ def test_engines_agree(seed, tmp_path):
     real = [i for i, layer in enumerate(model.architecture.layers) if layer.has_output]
     layers = sorted({*random.Random(seed).sample(real, 8), real[-1]})
     net = model.architecture.build(steps=2)
-    expected = meaning([net.outputs[i] for i in layers], {**model.parameters, "input": x})
+    expected = reference([net.outputs[i] for i in layers], {**model.parameters, "input": x})
     export(model, tmp_path / "net.onnx", layers=layers)
     with torch.no_grad():
         results = {

@@ -69,7 +69,7 @@ def test_stock_cfgs_run_on_seeded_weights(name):
     model = seeded_model(SHARED / "cfg" / f"{name}.cfg", Settings())
     x = noise(1, model.channels, *model.size[::-1])
     outputs = model.forward(x, steps=1)
-    steps = model.runner.compiled(model.architecture.choose(None)).run.program.plan.steps
+    steps = model.runner.compiled(model.architecture.choose(None))[0].program.plan.steps
     assert not any(isinstance(step, NumpyStep) for step in steps) or name.startswith(("yolov1", "yolo9000", "t1"))
     twin = Model(model.architecture, model.parameters, model.names, Settings(engine="torch"))
     for got, expected in zip(outputs, twin.forward(x, steps=1), strict=True):

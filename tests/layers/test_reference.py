@@ -15,7 +15,7 @@ from dusknet.layers.parameters import unpack
 from dusknet.nn import Network
 from dusknet.vision.fit import Fit
 
-from support import CASES, Case, architecture, assert_close, meaning, needs_gpu
+from support import CASES, Case, architecture, assert_close, needs_gpu, reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*cfg_syntax")
 every_case = pytest.mark.parametrize("name", CASES)
@@ -26,12 +26,12 @@ def cases_with(setting):
 
 
 @every_case
-def test_numpy_meaning(name):
+def test_numpy_reference(name):
     case = Case(name)
     described = architecture(case.cfg)
     net = described.build(steps=described.net.time_steps)
     parameters = unpack(described.specs_at(None), read_weights(case.weights))
-    case.check(meaning([net.outputs[i] for i in case.layers], {**parameters, "input": case.input}))
+    case.check(reference([net.outputs[i] for i in case.layers], {**parameters, "input": case.input}))
 
 
 @every_case

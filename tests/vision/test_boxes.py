@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from dusknet.engines.native.codegen import jit as compiler
-from dusknet.engines.native.codegen.target import host
+from dusknet.engines.native.instruction_sets import host
 from dusknet.engines.native.nms import suppress
 from dusknet.engines.native.runtime import program
 from dusknet.vision.boxes import overlap
@@ -14,8 +13,7 @@ from support import noise
 @pytest.mark.parametrize("exponent", [None, 0.6, 1])
 @pytest.mark.parametrize("classes", [1, 7, 200])
 def test_nms_on_crowds_is_the_plain_greedy_one(exponent, classes, lanes, monkeypatch):
-    monkeypatch.setattr(compiler, "host", lambda: host()._replace(lanes=lanes))
-    monkeypatch.setattr(program, "_function_of", compiler.function_of)
+    monkeypatch.setattr(program, "host", lambda: host()._replace(lanes=lanes))
     boxes, scores = noise(700, 4) * np.float32([1, 1, 0.4, 0.4]), noise(700, seed=1)
     boxes[:9], boxes[9:20, 2:] = boxes[0], 0
     class_id, measure, kept = (noise(700, seed=2) * classes).astype(int), overlap(boxes, boxes, exponent), []

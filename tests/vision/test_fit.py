@@ -3,7 +3,6 @@ import pytest
 
 import dusknet
 from dusknet.engines.native.engine import NativeEngine
-from dusknet.engines.native.resize import Resizer
 from dusknet.vision.fit import FILL, Fit
 
 from support import REFERENCE, assert_close, noise, photo, write_detector
@@ -18,7 +17,7 @@ def test_resize_is_darknets(key):
     fit = (Fit.letterbox if kind == "letterbox" else Fit.stretch)(source.shape[1::-1], expected.shape[:0:-1])
     # The recorded pictures are floats. Resizing is linear, so they go through as a high and a low byte.
     high, low = np.divmod((source * 255 * 256).round(), 256)
-    resize = Resizer(NativeEngine({}, 2))
+    resize = NativeEngine({}, 2).resize
     (coarse,), (fine,) = (resize(part.astype(np.uint8), fit) for part in (high, low))
     inside = (fit.samples(1)[:, None] >= 0) & (fit.samples(0) >= 0)
     assert (coarse[:, ~inside] == FILL).all()
@@ -26,14 +25,14 @@ def test_resize_is_darknets(key):
 
 
 def test_resize_keeps_the_last_row_that_the_c_program_loses():
-    white = Resizer(NativeEngine({}, 1))(np.full((1018, 9, 3), 255, np.uint8), Fit.stretch((9, 1018), (416, 416)))
+    white = NativeEngine({}, 1).resize(np.full((1018, 9, 3), 255, np.uint8), Fit.stretch((9, 1018), (416, 416)))
     assert_close(white, np.ones_like(white))
 
 
 @pytest.mark.parametrize("zoom", [None, 0])
 @pytest.mark.parametrize(("channels", "spare"), [(1, 0), (1, 1), (3, 0), (3, 1), (3, 2), (4, 0)])
 def test_resize_reads_any_view_as_it_reads_a_copy(zoom, channels, spare):
-    resize, whole = Resizer(NativeEngine({}, 1)), (noise(23, 31, channels + spare) * 255).astype(np.uint8)
+    resize, whole = NativeEngine({}, 1).resize, (noise(23, 31, channels + spare) * 255).astype(np.uint8)
     crop, colours = whole[2:, 1:-3, spare:], whole[..., :channels]
     turned = [np.rot90(colours, turns) for turns in range(4)]
     for view in (

@@ -2,12 +2,12 @@
 
 import ctypes
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dusknet.engines.native.engine import NativeEngine
-from dusknet.engines.native.resize import Resizer
 from dusknet.graph.ops import Array
 from dusknet.utils.cores import default_threads
 from dusknet.vision.fit import Fit
@@ -15,9 +15,9 @@ from dusknet.vision.pictures import Pixels
 
 
 @functools.cache
-def resizer() -> Resizer:
+def resizer() -> Callable[..., Array]:
     """The shared resizer for images and blobs, which belong to no model."""
-    return Resizer(NativeEngine({}, default_threads()))
+    return NativeEngine({}, default_threads()).resize
 
 
 class IMAGE:

@@ -1,29 +1,56 @@
-"""What a Model asks of an engine."""
+"""The interface between a Model and the engine that runs its graphs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from dusknet.graph.ops import Array
 from dusknet.graph.passes import Graph
+from dusknet.graph.tensor import Tensor
+from dusknet.vision.fit import Fit
+from dusknet.vision.pictures import Pixels
 
-Runnable = Callable[[Mapping[str, Array]], list[Array]]
-"""From the graph's inputs, by name and of the right shapes, to new arrays for its outputs."""
+EngineName = Literal["native", "torch"]
+Precision = Literal["exact", "fast"]
 
-THRESHOLD = "threshold"
-"""The name of an input that may be left out. It has a value for each sample."""
-
-
-class Engine(Protocol):
-    def compile(self, graph: Graph, objectness: Sequence[Sequence[int]] = ()) -> Runnable:
-        """`objectness` has those channels of each output that is a head.
-
-        In a run that is given a THRESHOLD, a cell in which none of them passes it may come out as zeros.
-        """
+DeviceArray: TypeAlias = Any
+"""An array where an engine keeps it: NumPy's, or a tensor on a GPU. Both kinds can be indexed and compared alike."""
 
 
 class Timing(NamedTuple):
-    """Of kernels that run as one."""
+    """The time of one stage, with the layer and the label of each of its kernels."""
 
     layers: list[int]
     kernels: list[str]
     seconds: float
+
+
+class Executable(Protocol):
+    """A compiled graph. It takes the graph's inputs by name, as NumPy's arrays or the engine's own."""
+
+    def __call__(self, inputs: Mapping[str, DeviceArray]) -> list[DeviceArray]:
+        """New arrays with the graph's outputs. It raises NotFiniteError at a NaN or an infinity."""
+
+    def profile(self, inputs: Mapping[str, Array]) -> list[Timing]:
+        """Runs one sample, a stage at a time."""
+
+
+class Engine(Protocol):
+    batch: int
+    """The number of pictures that it is best given at once."""
+
+    @property
+    def use_thread_context(self) -> Callable[[], None] | None:
+        """If not None, a thread that calls this runs graphs by itself from then on, side by side with others."""
+
+    def compile(self, graph: Graph) -> Executable: ...
+
+    def view(self, output: Tensor) -> Callable[[DeviceArray], DeviceArray]:
+        """A function for a tensor that only rearranges one input. Unlike `compile`, it avoids a copy where it can."""
+
+    def stage(self, pixels: Pixels) -> Pixels:
+        """Readies a decoded picture for `preprocess`. Any thread may call it, so that those which decode can."""
+
+    def preprocess(self, pictures: Sequence[Pixels], fits: Sequence[Fit]) -> DeviceArray:
+        """Resizes at most `batch` pictures into a network's input."""
+
+    def download(self, arrays: Sequence[DeviceArray]) -> list[Array]: ...

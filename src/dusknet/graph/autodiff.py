@@ -1,4 +1,4 @@
-"""Extends a graph by its own backward pass, so that one plan holds both. Each op has a rule; no layer has one.
+"""Reverse-mode autodiff: extends a graph by its backward pass. Each op has a rule, so no layer needs one.
 
 What the forward kernels never store, such as the steps of an activation, is computed again where it is needed.
 """
@@ -10,17 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.graph import ops
+from dusknet.graph import gradient_ops, ops
 from dusknet.graph.fusion import fuse
-from dusknet.graph.gradient_ops import (
-    DepthwiseGradient,
-    FlippedWeights,
-    MaxUnpool,
-    Moments,
-    PoolArgmax,
-    TransposedConv,
-    WeightGradient,
-)
 from dusknet.graph.ops import BATCH, Shape, Window
 from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor, if_greater, toposort, zeros
@@ -50,6 +41,7 @@ _SLOPES: dict[str, Sequence[Callable[..., Tensor] | None]] = {
 
 
 def is_differentiable(x: Tensor) -> bool:
+    """Whether `Autodiff` has a rule for a tensor's op."""
     if len(x.shape) != 4 or x.shape[0] != BATCH:
         return False
     match x.op:
@@ -57,7 +49,7 @@ def is_differentiable(x: Tensor) -> bool:
             modest_margins = all(window.before < window.span for window in (rows, columns))
             return modest_margins and (groups == 1 or groups == x.channels == x.inputs[0].channels)
         case ops.MaxPool(rows, columns):
-            countable = math.prod(x.inputs[0].shape[2:]) <= 2**24  # winners are numbered in float32
+            countable = math.prod(x.inputs[0].shape[2:]) <= 2**24  # the argmax is stored as float32
             return countable and all(max(window.before, window.after) < window.size for window in (rows, columns))
         case ops.Elementwise():
             return all(len(source.shape) in (0, 4) for source in x.inputs)
@@ -67,17 +59,17 @@ def is_differentiable(x: Tensor) -> bool:
 
 
 class Norm(NamedTuple):
-    """A batch norm's numbers, one for each channel."""
+    """A batch norm's statistics and its resulting affine map, each with a value for each channel."""
 
     mean: Tensor
     variance: Tensor
-    inverse_spread: Tensor
+    inverse_std: Tensor
     gain: Tensor
     shift: Tensor
 
 
 class Autodiff:
-    """The graph's arrays must be Inputs; those with a value for each channel, of the shape (1, channels, 1, 1)."""
+    """A graph's forward pass, and gradients on demand. Parameters must be Inputs, and vectors (1, channels, 1, 1)."""
 
     def __init__(self, graph: Graph, batch: int) -> None:
         self._graph, self._order, self._batch = graph, toposort(graph), batch
@@ -87,7 +79,7 @@ class Autodiff:
             self._forward[x] = self._build(x, [self._forward[source] for source in x.inputs])
         self.outputs = [self._forward[x] for x in graph]
         self._stored = {group.result for group in fuse(self.outputs)}
-        self._recall = functools.cache(self._value_again)
+        self._value = functools.cache(self._recompute)
 
     def gradients(self, seeds: Sequence[Tensor], wanted: Sequence[Tensor]) -> Mapping[Tensor, Tensor]:
         """From the outputs' gradients to those of the wanted inputs. One that no gradient reaches is left out."""
@@ -100,7 +92,7 @@ class Autodiff:
         for x in reversed(self._order):
             if x not in shares or x not in leads:
                 continue
-            # Shares are added only now, so that the sum and what follows it fuse with the last one's kernel.
+            # Contributions are added only now, so that their sum and what follows fuse with the last one's kernel.
             totals[x] = sum(shares[x][1:], shares[x][0])
             for source, share in zip(x.inputs, self._rule(x, totals[x]), strict=False):
                 if share is not None and source in leads:
@@ -119,10 +111,11 @@ class Autodiff:
                 return inputs[0]
         return Tensor(x.op, *inputs) if inputs else x
 
-    def _value_again(self, x: Tensor) -> Tensor:
+    def _recompute(self, x: Tensor) -> Tensor:
+        """A forward value for the backward pass: the stored one, or else its elementwise ops again."""
         if self._forward[x] in self._stored or not isinstance(x.op, ops.Elementwise | ops.BatchNorm):
             return self._forward[x]
-        return self._build(x, [self._recall(source) for source in x.inputs])
+        return self._build(x, [self._value(source) for source in x.inputs])
 
     def cells(self, x: Tensor) -> int:
         """Values in one channel of the whole batch."""
@@ -135,19 +128,19 @@ class Autodiff:
             rough = x.slice(2, row, row + 1).slice(3, column, column + 1).sum(0) * (1 / self._batch)
             offset, square = (total * (1 / self.cells(x)) for total in _moments(x, x, rough, rough))
             mean, variance = rough + offset, (square - offset * offset).maximum(0)
-        inverse_spread = (variance + ops.NORM_EPSILON) ** -0.5
-        gain = scale * inverse_spread
-        return Norm(mean, variance, inverse_spread, gain, bias - mean * gain)
+        inverse_std = (variance + ops.NORM_EPSILON) ** -0.5
+        gain = scale * inverse_std
+        return Norm(mean, variance, inverse_std, gain, bias - mean * gain)
 
     def _rule(self, y: Tensor, g: Tensor) -> Sequence[Tensor | None]:
         """The gradients of y's inputs, given its own. Those that nothing uses drop out of the graph."""
         if not y.inputs:
             return []
-        x, *others = arguments = [self._recall(source) for source in y.inputs]
+        x, *others = arguments = [self._value(source) for source in y.inputs]
         match y.op:
             case ops.Elementwise(function):
                 return [
-                    _summed_to(slope(g, self._recall(y), *arguments), source.shape) if slope and source.varies else None
+                    _summed_to(slope(g, self._value(y), *arguments), source.shape) if slope and source.varies else None
                     for slope, source in zip(_SLOPES[function], arguments, strict=True)
                 ]
             case ops.Conv() as conv:
@@ -156,7 +149,8 @@ class Autodiff:
             case ops.BatchNorm(training):
                 return self._norm_rule(self.norms[y], training, x, g)
             case ops.MaxPool(rows, columns):
-                return [Tensor(MaxUnpool(rows, columns, *x.shape[2:]), Tensor(PoolArgmax(rows, columns), x), g)]
+                argmax = Tensor(gradient_ops.PoolArgmax(rows, columns), x)
+                return [Tensor(gradient_ops.MaxUnpool(rows, columns, *x.shape[2:]), argmax, g)]
             case ops.Concat():
                 edges = np.cumsum([0, *(source.channels for source in arguments)]).tolist()
                 return [g.slice(1, *edges[i : i + 2]) for i in range(len(arguments))]
@@ -173,48 +167,48 @@ class Autodiff:
         raise NotImplementedError(type(y.op).__name__)
 
     def _norm_rule(self, norm: Norm, training: bool, x: Tensor, g: Tensor) -> list[Tensor]:
-        """For the input, the scale and the bias (Ioffe and Szegedy)."""
+        """The gradients of a batch norm's input, scale and bias (Ioffe and Szegedy)."""
         total, product = _moments(g, x, zeros(*norm.mean.shape), norm.mean)
-        scale_gradient = product * norm.inverse_spread
+        scale_gradient = product * norm.inverse_std
         if not training:
             return [g * norm.gain, scale_gradient, total]
         share = norm.gain * (-1 / self.cells(x))
-        tilt = share * scale_gradient * norm.inverse_spread
+        tilt = share * scale_gradient * norm.inverse_std
         offset = share * total - tilt * norm.mean
         return [g * norm.gain + (x * tilt + offset), scale_gradient, total]
 
 
 def _moments(*inputs: Tensor) -> tuple[Tensor, Tensor]:
-    sums = Tensor(Moments(), *inputs).sum(0, 2)
+    sums = Tensor(gradient_ops.Moments(), *inputs).sum(0, 2)
     return sums.slice(3, 0, 1), sums.slice(3, 1, 2)
 
 
 def _summed_to(g: Tensor, shape: Shape) -> Tensor:
-    """Undoes broadcasting."""
+    """Sums a gradient over the axes along which its tensor was broadcast."""
     wide = [axis for axis in range(4) if g.shape[axis] != shape[axis]]
     return g.sum(*wide) if wide else g
 
 
 def _weight_gradient(conv: ops.Conv, x: Tensor, g: Tensor) -> Tensor:
     if conv.groups == 1:
-        return Tensor(WeightGradient(conv.rows, conv.columns), x, g)
-    return Tensor(DepthwiseGradient(conv.rows, conv.columns), x, g).sum(0, 2)
+        return Tensor(gradient_ops.WeightGradient(conv.rows, conv.columns), x, g)
+    return Tensor(gradient_ops.DepthwiseGradient(conv.rows, conv.columns), x, g).sum(0, 2)
 
 
 def _input_gradient(conv: ops.Conv, x: Tensor, weight: Tensor, g: Tensor) -> Tensor:
-    """A convolution with the turned filters, over the gradient with zeros where the stride skipped."""
-    windows, operands = (conv.rows, conv.columns), (Tensor(FlippedWeights(conv.groups > 1), weight), zeros(x.channels))
+    """A convolution with the flipped weights, over the gradient with zeros where the stride skipped."""
+    windows = conv.rows, conv.columns
+    operands = Tensor(gradient_ops.FlippedWeights(conv.groups > 1), weight), zeros(x.channels)
 
     def back(axis: int, length: int) -> Window:
         window = windows[axis - 2]
-        return window._replace(
-            stride=1, before=window.span - 1 - window.before, after=x.shape[axis] + window.before - length
-        )
+        before, after = window.span - 1 - window.before, x.shape[axis] + window.before - length
+        return window._replace(stride=1, before=before, after=after)
 
     if conv.groups == 1 and g.channels >= 8 and all((w.size, w.stride, w.dilation) == (3, 2, 1) for w in windows):
         rows, columns = (back(axis, 2 * g.shape[axis]) for axis in (2, 3))
         if min(rows.after, columns.after) >= 0:
-            return Tensor(TransposedConv(rows, columns), g, *operands)
+            return Tensor(gradient_ops.TransposedConv(rows, columns), g, *operands)
     factor = math.lcm(conv.rows.stride, conv.columns.stride)
     g = g.spread(factor)
     for axis, window in enumerate(windows, 2):

@@ -1,4 +1,4 @@
-"""Runs a graph by its ops' NumPy meaning."""
+"""Runs a graph by its ops' NumPy references."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,7 @@ from dusknet.graph.tensor import Tensor, toposort
 
 
 class Evaluator:
-    """Takes the arrays for inputs and parameters by name. Activations must have been expanded."""
+    """A graph as a function, which takes the arrays for inputs and parameters by name. Activations must be expanded."""
 
     def __init__(self, graph: Graph) -> None:
         self._outputs = list(graph)
@@ -21,7 +21,7 @@ class Evaluator:
 
     def __call__(self, named: Mapping[str, Array]) -> list[Array]:
         values: dict[Tensor, Array] = {}
-        # Overflow is part of some meanings (sigmoid); callers check the results that matter.
+        # Overflow is part of some references (sigmoid); callers check the results that matter.
         with np.errstate(all="ignore"):
             for tensor in self._order:
                 if isinstance(tensor.op, ops.Input | ops.Parameter):
@@ -37,3 +37,10 @@ class Evaluator:
 def value_of(tensor: Tensor) -> Array:
     """The value of a tensor that depends on constants alone."""
     return tensor.op.value if isinstance(tensor.op, ops.Constant) else Evaluator([tensor])({})[0]
+
+
+def weight_factors(weight: Tensor) -> tuple[Array, Array]:
+    """A convolution's constant weights before a batch norm was folded in, and each filter's gain. It saves a copy."""
+    if weight.op == ops.Elementwise("multiply") and weight.inputs[1].shape == (weight.shape[0], 1, 1, 1):
+        return value_of(weight.inputs[0]), value_of(weight.inputs[1])
+    return value_of(weight), np.ones((1, 1, 1, 1), np.float32)

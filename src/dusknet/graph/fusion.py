@@ -1,22 +1,24 @@
-"""Sorts a graph's ops into the groups that one kernel each computes."""
+"""Operator fusion: sorts a graph's ops into groups, each of which one kernel computes."""
 
 from enum import Enum, auto
 
 from dusknet.graph import gradient_ops, ops
 from dusknet.graph.ops import BATCH, Window
 from dusknet.graph.passes import Graph, consumers, rewrite
-from dusknet.graph.reordering import halves
+from dusknet.graph.reordering import is_2x2_pool
 from dusknet.graph.tensor import Tensor, toposort
 
 
 class Kind(Enum):
-    GIVEN = auto()  # an input, or a constant that stands for every sample; or weights, seen another way
-    VIEW = auto()  # some channels of another map
-    JOIN = auto()  # maps side by side in one buffer
-    FORMULA = auto()
-    KERNEL = auto()
-    LOOKUP = auto()  # a rearrangement with no simpler description
-    NUMPY = auto()
+    """What it takes to compute a tensor."""
+
+    EXTERNAL = auto()  # nothing: an input, a constant that stands for every sample, or flipped weights
+    VIEW = auto()  # nothing: it is some channels of another map
+    CONCAT = auto()  # a buffer in which other maps lie side by side
+    ELEMENTWISE = auto()  # a term in some kernel's epilogue
+    KERNEL = auto()  # a kernel of its own
+    GATHER = auto()  # a table of offsets, for a rearrangement with no simpler description
+    NUMPY = auto()  # its NumPy reference
 
 
 def kind_of(tensor: Tensor) -> Kind:
@@ -24,21 +26,21 @@ def kind_of(tensor: Tensor) -> Kind:
     is_map = rank <= 4 and tensor.shape[0] in (BATCH, 1)
     match op:
         case ops.Input() | ops.Repeat() | gradient_ops.FlippedWeights():
-            return Kind.GIVEN
+            return Kind.EXTERNAL
         case ops.Slice(axis=1, step=1) if is_map:
             return Kind.VIEW
         case ops.Concat(axis=1) if is_map:
-            return Kind.JOIN
+            return Kind.CONCAT
         case ops.Pad(margins) if is_map and not any(map(any, margins[2:])):
-            return Kind.JOIN
+            return Kind.CONCAT
         case ops.Pad(((0, 0), (0, 0), _, _)) | ops.Upsample():
             return Kind.KERNEL
         case ops.Slice(axis=2 | 3) if is_map and rank == 4:
             return Kind.KERNEL
         case ops.Movement():
-            return Kind.LOOKUP
+            return Kind.GATHER
         case ops.Elementwise() if is_map:
-            return Kind.FORMULA
+            return Kind.ELEMENTWISE
         case ops.Sliding() | ops.DepthMax() | ops.Reduce() | gradient_ops.Moments() if is_map:
             return Kind.KERNEL
     return Kind.NUMPY
@@ -62,46 +64,46 @@ def split_for_kernels(graph: Graph) -> list[Tensor]:
     return rewrite(graph, rule)
 
 
-class Group:
-    """At most one op that needs a kernel of its own, and the elementwise ops that follow it."""
+class FusedGroup:
+    """At most one op that needs a kernel of its own, the root, and the elementwise ops after it, the epilogue."""
 
     def __init__(self, result: Tensor) -> None:
         self.result = result
         self.root: Tensor | None = None
-        self.formula: list[Tensor] = []
+        self.epilogue: list[Tensor] = []
         self.pooled: Tensor | None = None
-        """A convolution that only the root reads, which halves it."""
+        """If the root is a 2x2 max pool: the convolution before it, provided that nothing else reads that."""
 
     def add(self, tensor: Tensor) -> None:
-        if kind_of(tensor) is Kind.FORMULA:
-            self.formula.insert(0, tensor)
+        if kind_of(tensor) is Kind.ELEMENTWISE:
+            self.epilogue.insert(0, tensor)
         else:
             self.root = tensor
 
     def can_take(self, tensor: Tensor) -> bool:
-        starts_it = self.root is None and kind_of(tensor) in (Kind.KERNEL, Kind.LOOKUP)
-        if isinstance(tensor.op, gradient_ops.WeightGradient):  # its kernels take no formula
+        starts_it = self.root is None and kind_of(tensor) in (Kind.KERNEL, Kind.GATHER)
+        if isinstance(tensor.op, gradient_ops.WeightGradient):  # its kernels take no epilogue
             return False
-        return tensor.shape == self.result.shape and (starts_it or kind_of(tensor) is Kind.FORMULA)
+        return tensor.shape == self.result.shape and (starts_it or kind_of(tensor) is Kind.ELEMENTWISE)
 
 
-def fuse(graph: Graph) -> list[Group]:
-    """The groups, in the order of their running. Only a group's result goes to memory."""
+def fuse(graph: Graph) -> list[FusedGroup]:
+    """The fused groups, in the order in which they run. Only a group's result goes to memory."""
     readers, outputs = consumers(graph), set(graph)
-    group_of: dict[Tensor, Group] = {}
+    group_of: dict[Tensor, FusedGroup] = {}
     groups = []
     for tensor in reversed(toposort(graph)):
         if not tensor.varies:
             continue
         reader_kinds = {kind_of(reader) for reader in readers[tensor]} if tensor not in outputs else set()
-        if kind_of(tensor) is Kind.LOOKUP and reader_kinds == {Kind.LOOKUP}:
-            continue  # a chain of lookups is one lookup
-        if isinstance(tensor.op, ops.Conv) and reader_kinds and len(readers[tensor]) == 1 and halves(*readers[tensor]):
+        if kind_of(tensor) is Kind.GATHER and reader_kinds == {Kind.GATHER}:
+            continue  # a chain of gathers is one gather
+        if isinstance(tensor.op, ops.Conv) and reader_kinds and list(map(is_2x2_pool, readers[tensor])) == [True]:
             group_of[readers[tensor][0]].pooled = tensor
             continue
-        homes = {group_of[reader] for reader in readers[tensor]} if reader_kinds == {Kind.FORMULA} else set()
-        if len(homes) != 1 or not (group := homes.pop()).can_take(tensor):
-            groups.append(group := Group(tensor))
+        reader_groups = {group_of[each] for each in readers[tensor]} if reader_kinds == {Kind.ELEMENTWISE} else set()
+        if len(reader_groups) != 1 or not (group := reader_groups.pop()).can_take(tensor):
+            groups.append(group := FusedGroup(tensor))
         group.add(tensor)
         group_of[tensor] = group
     return groups[::-1]

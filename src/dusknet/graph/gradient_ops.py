@@ -1,4 +1,4 @@
-"""The ops that derivatives need besides the ordinary ones. No layer uses them, and only the native engine has them."""
+"""The ops that only a backward pass needs. `autodiff` makes them, and no layer does."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from dusknet.graph.ops import Array, Conv, Op, Shape, Sliding
 
 @dataclass(frozen=True)
 class FlippedWeights(Op):
-    """Filters that lead from a convolution's result back to its input."""
+    """A convolution's weights, mirrored and with filters and channels swapped, for the gradient of its input."""
 
     depthwise: bool
 
@@ -24,7 +24,7 @@ class FlippedWeights(Op):
 
 @dataclass(frozen=True)
 class TransposedConv(Conv):
-    """Convolves a map as if a zero followed each of its cells, down and across."""
+    """A transposed convolution at stride 2: it convolves a map as if a zero followed each cell, down and across."""
 
     def shape(self, *inputs: Shape) -> Shape:
         (batch, channels, height, width), *others = inputs
@@ -35,7 +35,7 @@ class TransposedConv(Conv):
 
 
 class WeightGradient(Sliding):
-    """From a dense convolution's input and its result's gradient, to a map of [filter][tap][channel]."""
+    """A dense convolution's weight gradient, as [filter][tap][channel]. Inputs: its input and its result's gradient."""
 
     def shape(self, *inputs: Shape) -> Shape:
         return (1, inputs[1][1], self.rows.size * self.columns.size, inputs[0][1])
@@ -46,7 +46,7 @@ class WeightGradient(Sliding):
 
 
 class DepthwiseGradient(Sliding):
-    """The same for a depthwise convolution, but for each row of the result apart, with a column for each tap."""
+    """A depthwise convolution's weight gradient, with a column for each tap, not yet summed over samples and rows."""
 
     def shape(self, *inputs: Shape) -> Shape:
         return (*inputs[1][:3], self.rows.size * self.columns.size)
@@ -57,7 +57,7 @@ class DepthwiseGradient(Sliding):
 
 
 class Moments(Op):
-    """From two maps and their centres, whose differences are a and b. For each row: the sums of a and of ab."""
+    """Batch norm's sums along each row: of a, and of a * b. Inputs: two maps, then the centres to subtract."""
 
     def shape(self, *inputs: Shape) -> Shape:
         return (*inputs[0][:3], 2)
@@ -72,7 +72,7 @@ def _cell_numbers(shape: Shape) -> Array:
 
 
 class PoolArgmax(Sliding):
-    """For each window of a max pool, the number of its first largest cell."""
+    """For each window of a max pool, the index within the map of its first largest cell."""
 
     def reference(self, *inputs: Array) -> Array:
         (x,) = inputs
@@ -84,7 +84,7 @@ class PoolArgmax(Sliding):
 
 @dataclass(frozen=True)
 class MaxUnpool(Sliding):
-    """From a max pool's winners and its result's gradient, to the gradient of its input."""
+    """The gradient of a max pool's input. Inputs: its PoolArgmax, and its result's gradient."""
 
     height: int
     width: int
@@ -93,8 +93,8 @@ class MaxUnpool(Sliding):
         return (*inputs[0][:2], self.height, self.width)
 
     def reference(self, *inputs: Array) -> Array:
-        winners, gradient = inputs
-        cells = np.zeros((*winners.shape[:2], self.height * self.width), gradient.dtype)
-        sample, channel, _, _ = np.indices(winners.shape)
-        np.add.at(cells, (sample, channel, winners.astype(int)), gradient)
-        return cells.reshape(self.shape(winners.shape))
+        argmax, gradient = inputs
+        cells = np.zeros((*argmax.shape[:2], self.height * self.width), gradient.dtype)
+        sample, channel, _, _ = np.indices(argmax.shape)
+        np.add.at(cells, (sample, channel, argmax.astype(int)), gradient)
+        return cells.reshape(self.shape(argmax.shape))

@@ -1,7 +1,7 @@
-"""The primitive ops: for each, the shape that it gives and its meaning in plain NumPy.
+"""The primitive ops: for each, the shape that it gives and its reference implementation in plain NumPy.
 
-Maps are NCHW. The meanings fold constants, run the rare ops that have no kernel, and are the
-oracle for those that have. They favour being obviously right over being fast.
+Maps are NCHW. The references fold constants, run the rare ops that have no kernel, and are the test oracle for those
+that have one. They favour being obviously right over being fast.
 """
 
 import math
@@ -43,10 +43,14 @@ class Op:
 
 
 class Input(Op):
-    """Supplied for each run: the pictures, or recurrent state."""
+    """An array that the caller supplies for each run, such as the pictures or recurrent state."""
 
     def __init__(self, name: str) -> None:
         self.name = name
+
+
+class Scalar(Input):
+    """An input of one number for each sample, which is only ever broadcast."""
 
 
 class Parameter(Op):
@@ -83,6 +87,8 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class Sliding(Op):
+    """An op whose window slides over a map."""
+
     rows: Window
     columns: Window
 
@@ -106,7 +112,7 @@ class Sliding(Op):
 
 @dataclass(frozen=True)
 class Conv(Sliding):
-    """Inputs: the map, weight[filters][channels / groups][rows][columns], bias[filters]."""
+    """A convolution. Inputs: the map, weight[filters][channels / groups][rows][columns], bias[filters]."""
 
     groups: int = 1
 
@@ -124,7 +130,7 @@ class Conv(Sliding):
 
 
 class MaxPool(Sliding):
-    """Padded cells never win, and the first of equal cells takes the gradient."""
+    """The largest value of each window. Padded cells never win, and the first of equal cells takes the gradient."""
 
     def reference(self, *inputs: Array) -> Array:
         best = np.full(self.shape(inputs[0].shape), -np.inf, inputs[0].dtype)
@@ -135,7 +141,7 @@ class MaxPool(Sliding):
 
 @dataclass(frozen=True)
 class DepthMax(Op):
-    """Epilogue channel g is the largest of the channels g, g + channels, g + 2 * channels..."""
+    """A max pool across channels: output g is the largest of the channels g, g + channels, g + 2 * channels..."""
 
     channels: int
 
@@ -188,7 +194,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 @dataclass(frozen=True)
 class Elementwise(Op):
-    """One of FUNCTIONS, with NumPy's broadcasting."""
+    """Applies one of FUNCTIONS, with NumPy's broadcasting."""
 
     function: str
 
@@ -201,7 +207,7 @@ class Elementwise(Op):
 
 @dataclass(frozen=True)
 class Reduce(Op):
-    """The reduced axes stay, with size 1."""
+    """A sum or a maximum along some axes, which stay in the shape with size 1."""
 
     function: Literal["sum", "max"]
     axes: tuple[int, ...]
@@ -216,7 +222,7 @@ class Reduce(Op):
 
 @dataclass(frozen=True)
 class BatchNorm(Op):
-    """Inputs: the map, scale, bias, running mean, running variance.
+    """Batch normalization. Inputs: the map, scale, bias, running mean, running variance.
 
     In training it normalises by the batch's own statistics, and the engine moves the running ones.
     """
@@ -231,8 +237,21 @@ class BatchNorm(Op):
         return np.asarray(scale * (x - mean) / np.sqrt(variance + NORM_EPSILON) + bias)
 
 
+@dataclass(frozen=True)
+class Gate(Op):
+    """Passes a map on, but lets an engine give zeros for the cells in which none of `channels` exceeds a threshold.
+
+    Inputs: the map, and a Scalar threshold. It can only be an output of a graph.
+    """
+
+    channels: tuple[int, ...]
+
+    def reference(self, *inputs: Array) -> Array:
+        return inputs[0]
+
+
 class Random(Op):
-    """Uniform in [0, 1), in the shape of its input. For training only."""
+    """Random numbers, uniform in [0, 1), in the shape of its input. For training only."""
 
     def reference(self, *inputs: Array) -> Array:
         return np.random.default_rng().random(inputs[0].shape, np.float32)
@@ -253,7 +272,7 @@ class StopGradient(Op):
 
 
 class Repeat(Op):
-    """Its first input, once for each sample of its second."""
+    """Repeats its first input, once for each sample of its second."""
 
     def shape(self, *inputs: Shape) -> Shape:
         return (inputs[1][0], *inputs[0][1:])
@@ -298,7 +317,7 @@ class Slice(Movement):
 
 @dataclass(frozen=True)
 class Pad(Movement):
-    """Zeros before and after, on each axis."""
+    """Adds zeros before and after, on each axis."""
 
     margins: tuple[tuple[int, int], ...]
 
@@ -311,7 +330,7 @@ class Pad(Movement):
 
 @dataclass(frozen=True)
 class Upsample(Movement):
-    """Each cell becomes a square of equal cells."""
+    """Nearest-neighbour upsampling: each cell becomes a square of equal cells."""
 
     factor: int
 
@@ -348,7 +367,7 @@ class Transpose(Movement):
 
 
 class Gather(Movement):
-    """The listed positions along one axis."""
+    """Takes the listed positions along one axis."""
 
     def __init__(self, axis: int, indices: Array) -> None:
         self.axis = axis

@@ -47,6 +47,7 @@ def attribute(tensor: Tensor, layer: int | None) -> None:
 
 
 def consumers(graph: Graph) -> dict[Tensor, list[Tensor]]:
+    """The tensors that read each tensor."""
     readers = defaultdict(list)
     for tensor in toposort(graph):
         for source in tensor.inputs:
@@ -54,7 +55,12 @@ def consumers(graph: Graph) -> dict[Tensor, list[Tensor]]:
     return readers
 
 
+def input_names(graph: Graph) -> list[str]:
+    return [x.op.name for x in toposort(graph) if isinstance(x.op, ops.Input)]
+
+
 def expand_activations(graph: Graph, keep: Container[str] = ()) -> list[Tensor]:
+    """Replaces each activation by its formula, unless its name is in `keep`."""
     return rewrite(graph, lambda x: _expanded(x, keep))
 
 
@@ -76,7 +82,7 @@ def _without_batch_norm(norm: Tensor) -> Tensor:
 
 
 def merge_convolutions(graph: Graph) -> list[Tensor]:
-    """Makes one of a convolution and a 1x1 that follows with nothing between, where that is less arithmetic."""
+    """Merges a linear convolution with the 1x1 convolution after it, where the merged one is less arithmetic."""
     pointwise = ops.Conv(ops.Window(1), ops.Window(1))
     seconds = [x for x in toposort(graph) if x.op == pointwise and isinstance(x.inputs[0].op, ops.Conv)]
     readers = consumers(graph) if seconds else {}
@@ -111,7 +117,7 @@ def fold_constants(graph: Graph) -> list[Tensor]:
 
 
 def for_inference(graph: Graph, parameters: Mapping[str, Array], keep: Container[str] = ()) -> list[Tensor]:
-    """What every inference engine starts from. `keep` names the activations that it has primitives for.
+    """The passes that every inference engine starts with. `keep` names the activations that it has primitives for.
 
     The parameters become constants. They are neither copied nor changed.
     """
@@ -144,12 +150,13 @@ class Partition(NamedTuple):
 
     graph: Graph
     reads: list[str]
-    gives: list[str]
+    writes: list[str]
     chosen: bool
+    """Whether its ops are those that `partition` was asked to choose."""
 
 
-def stretches(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Partition], list[str]]:
-    """Cuts a graph into as few stretches as can be, of chosen ops and of others in turn. Also names its outputs."""
+def partition(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Partition], list[str]]:
+    """Cuts a graph into the fewest partitions, of chosen ops and of others in turn. Also gives its outputs' names."""
     levels: dict[Tensor, int] = {}  # odd for the chosen
     for x in toposort(graph):
         if x.inputs:
@@ -160,7 +167,7 @@ def stretches(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Part
     def name(x: Tensor) -> str:
         return x.op.name if isinstance(x.op, ops.Input | ops.Parameter) else f"value{x.serial}"
 
-    def stretch(level: int) -> Partition:
+    def extract(level: int) -> Partition:
         members, copies, reads = [x for x in levels if levels[x] == level], dict[Tensor, Tensor](), dict[str, Tensor]()
         for x in members:
             for source in x.inputs:
@@ -173,4 +180,4 @@ def stretches(graph: Graph, choose: Callable[[Tensor], bool]) -> tuple[list[Part
         given = [x for x in members if x in crossing]
         return Partition([copies[x] for x in given], list(reads), list(map(name, given)), chosen=bool(level % 2))
 
-    return [stretch(level) for level in sorted(set(levels.values()))], list(map(name, graph))
+    return [extract(level) for level in sorted(set(levels.values()))], list(map(name, graph))

@@ -6,13 +6,13 @@ from dusknet.graph.ops import Window
 from dusknet.graph.passes import Graph, consumers, rewrite_some
 from dusknet.graph.tensor import Tensor, toposort, zeros
 
-_RISING = [ACTIVATIONS[name] for name in ("leaky", "relu", "relu6")]
+_MONOTONIC = [ACTIVATIONS[name] for name in ("leaky", "relu", "relu6")]
 _FEWEST_CHANNELS = 32
-"""Fewer do not pay for one more map."""
+"""An upsampled map with fewer channels saves less arithmetic than one more map costs."""
 
 
-def halves(x: Tensor) -> bool:
-    """Whether it takes the largest of each two by two cells, and no cell is left over."""
+def is_2x2_pool(x: Tensor) -> bool:
+    """Whether a tensor is a 2x2 max pool at stride 2 that leaves no cell over."""
     if not isinstance(x.op, ops.MaxPool):
         return False
     plain = all(window._replace(after=0) == Window(2, 2) for window in (x.op.rows, x.op.columns))
@@ -20,22 +20,22 @@ def halves(x: Tensor) -> bool:
 
 
 def pool_before_activating(graph: Graph) -> Graph:
-    """A rising activation keeps the winners. The convolution before it may then do the pooling too."""
+    """Swaps a monotonic activation with the 2x2 max pool after it, so that the pool can fuse with the convolution."""
     readers = consumers(graph)
 
     def suits(pool: Tensor) -> bool:
         (x,) = pool.inputs
-        return x.op in _RISING and len(readers[x]) == 1 and x not in graph
+        return x.op in _MONOTONIC and len(readers[x]) == 1 and x not in graph
 
     def swap(pool: Tensor) -> Tensor:
         (activated,) = pool.inputs
         return Tensor(activated.op, Tensor(pool.op, *activated.inputs))
 
-    return rewrite_some(graph, {x: swap for x in toposort(graph) if halves(x) and suits(x)})
+    return rewrite_some(graph, {x: swap for x in toposort(graph) if is_2x2_pool(x) and suits(x)})
 
 
-def mix_before_upsampling(graph: Graph) -> Graph:
-    """A 1x1 convolution of an upsampled map beside another is the sum of two, of which one can come first."""
+def convolve_before_upsampling(graph: Graph) -> Graph:
+    """Splits a 1x1 convolution of a route into a sum of two, so that the upsampled part is convolved while small."""
 
     def suits(x: Tensor) -> bool:
         if x.op != ops.Conv(Window(1), Window(1)) or x.inputs[0].op != ops.Concat(1) or x.inputs[1].varies:

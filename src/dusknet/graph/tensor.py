@@ -15,7 +15,7 @@ from dusknet.graph.ops import Array, Op, Shape, Window
 Operand: TypeAlias = "Tensor | float | Array"
 
 LARGEST = 2**30
-"""Values in one parameter, or in one sample of a map. Offsets into them fit 32 bits."""
+"""The most values in one parameter, or in one sample of a map, so that offsets into them fit 32 bits."""
 
 _serials = itertools.count()
 
@@ -35,7 +35,7 @@ class Tensor:
         self.varies: bool = isinstance(op, ops.Input) or any(x.varies for x in inputs)
         """Whether it depends on an input, and not on parameters and constants alone."""
         self.serial = next(_serials)
-        self.layer: int | None = None  # whose work it is, for profiles
+        self.layer: int | None = None  # the layer that it belongs to, for profiles
 
     def __repr__(self) -> str:
         return f"<{type(self.op).__name__} {self.shape}>"
@@ -131,7 +131,7 @@ class Tensor:
         return Tensor(ops.Gather(axis, indices), self)
 
     def pad(self, *margins: tuple[int, int]) -> Tensor:
-        """Takes zeros before and after for each of the last axes."""
+        """Adds zeros. `margins` has the counts before and after, for each of the last axes."""
         everywhere = ((0, 0),) * (len(self.shape) - len(margins)) + margins
         return Tensor(ops.Pad(everywhere), self) if any(map(any, margins)) else self
 

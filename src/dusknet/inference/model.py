@@ -3,20 +3,18 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dusknet.engines.base import Timing
-from dusknet.engines.native.codegen.target import host, with_int16
-from dusknet.engines.native.engine import NativeEngine, NativeNetwork
-from dusknet.engines.native.resize import Resizer
-from dusknet.errors import DusknetError, needing, warn
+from dusknet.engines.base import DeviceArray, EngineName, Precision, Timing
+from dusknet.engines.factory import create_engine
+from dusknet.errors import DusknetError, warn
 from dusknet.formats.files import PathLike
 from dusknet.formats.weights import read_weights
 from dusknet.graph.ops import Array
 from dusknet.inference.loading import Names, class_names, find_files
-from dusknet.inference.postprocess import Candidates, Heads, look_at_tiles
+from dusknet.inference.postprocess import Candidates, Heads, detect_in_tiles
 from dusknet.inference.runner import Runner
 from dusknet.inference.streaming import Frame, Streamer
 from dusknet.layers.architecture import Architecture
@@ -26,20 +24,13 @@ from dusknet.layers.softmax import Softmax
 from dusknet.utils.cores import default_threads
 from dusknet.vision.detections import Detections
 from dusknet.vision.fit import Fit, Size
-from dusknet.vision.pictures import Picture, Pixels, packed, read_picture, view_picture, with_channels
+from dusknet.vision.pictures import Picture, Pixels, packed, view_picture, with_channels
 from dusknet.vision.sources import Sources
-
-if TYPE_CHECKING:
-    from dusknet.engines.torch.engine import TorchEngine
-    from dusknet.inference.device_postprocess import DeviceFinder
-
-EngineName = Literal["native", "torch"]
-Precision = Literal["exact", "fast"]
-
-_DEVICE_BATCH = 8
 
 
 class Settings(NamedTuple):
+    """How a model runs. `load` describes each setting."""
+
     size: Size | None = None
     letterbox: bool | None = None
     engine: EngineName | None = None
@@ -91,32 +82,18 @@ class Model:
     def __init__(
         self, architecture: Architecture, parameters: Parameters, names: Sequence[str], settings: Settings
     ) -> None:
-        settings = settings._replace(engine=settings.engine or ("native" if settings.device == "cpu" else "torch"))
+        engine = settings.engine or ("native" if settings.device == "cpu" else "torch")
+        settings = settings._replace(engine=engine)
         self.architecture, self.parameters, self.names, self.settings = architecture, parameters, names, settings
         self._net = net = architecture.build(settings.size, stateful=True)
         _, self.channels, height, width = net.input.shape
         self.size = (width, height)
         self.letterbox = _letterboxes(architecture, settings.letterbox)
         self.threads = default_threads() if settings.threads is None else settings.threads
-        self._native = NativeEngine(
-            parameters, self.threads, with_int16(host()) if settings.precision == "fast" else host()
-        )
-        self._resize = Resizer(self._native)
-        self._engine = _engine(self._native, settings)
-        self.runner = Runner(net, self._engine)
+        self.engine = create_engine(engine, parameters, settings.device, settings.threads, settings.precision)
+        self.runner, self.heads = Runner(net, self.engine), Heads(net, self.engine)
         self._outputs = architecture.choose(None)
-        self.heads = Heads(net)
-        self._finds_on_device = settings.engine == "torch" and bool(self.heads.decoders) and not net.states
-        if not self._finds_on_device:
-            self.runner.compiled(self._outputs)
-
-    @functools.cached_property
-    def _device_finder(self) -> "DeviceFinder":
-        """It has its own copy of the weights, which `forward` has no use for."""
-        from dusknet.inference.device_postprocess import DeviceFinder
-
-        assert not isinstance(self._engine, NativeEngine)
-        return DeviceFinder(self._net, self.heads, self._engine)
+        self.runner.compiled(self._outputs)
 
     def __repr__(self) -> str:
         size = f"{self.size[0]}x{self.size[1]}"
@@ -138,7 +115,7 @@ class Model:
         return self.runner(x, chosen, steps) if chosen else []
 
     def as_input(self, x: Array) -> Array:
-        """Raises unless the runner can take it."""
+        """Checks the shape and the type of a batch for `forward`, and gives it as an NCHW array."""
         x, shape = np.asarray(x), self._net.input.shape[1:]
         if x.ndim == 2 and shape[1:] == (1, 1):
             x = x[..., None, None]
@@ -153,9 +130,8 @@ class Model:
         self.runner.reset()
 
     def free_parameters(self) -> None:
-        """For a model that will only detect or classify. The native engine has packed a copy of its own for that."""
-        if self._engine is self._native:
-            self.parameters.clear()
+        """Saves memory in a model that will only detect or classify, for which the engine has its own copy."""
+        self.parameters.clear()
 
     def detect(
         self,
@@ -187,17 +163,17 @@ class Model:
         tile: bool = False,
         on_error: Callable[[DusknetError], object] | None = None,
     ) -> Iterator[Frame]:
-        """Detects in each picture of a folder, glob, list file, video, camera or iterable, in order.
+        """Detects in each picture of a folder, glob, list file, video, camera or iterable.
 
+        Pictures and videos come in order, and live sources are watched together. An iterable is read in another thread.
         An unreadable picture raises in its turn, or is handed to `on_error` and passed over.
         """
         self._check_detection(threshold, nms)
         read = functools.partial(self._view, bgr=bgr, exif=exif)
         detect = functools.partial(self._detect, threshold=threshold, nms=nms, clip=clip, tile=tile)
         # A picture to each thread beats every thread on each picture, unless order matters to the network.
-        side_by_side = self.settings.engine == "native" and not self._net.states
-        start_thread = self._native.work_alone if side_by_side else None
-        batch = _DEVICE_BATCH if self._finds_on_device and not tile else 1
+        start_thread = None if self._net.states else self.engine.use_thread_context
+        batch = 1 if self._net.states or tile else self.engine.batch
         return Streamer(read, detect, self.threads, start_thread, batch).frames(sources, on_error)
 
     def classify(
@@ -211,7 +187,7 @@ class Model:
         return [(self.names[index], float(probabilities[index])) for index in best]
 
     def probabilities(self, picture: Picture, *, bgr: bool = False, exif: bool | None = None) -> Array:
-        """What `classify` ranks: one for each class."""
+        """The probability of each class, which `classify` ranks."""
         if self.heads.decoders:
             raise DusknetError(f"{self.architecture.path}: this network is a detector; use detect")
         pixels = self._view(picture, bgr, exif)
@@ -222,7 +198,7 @@ class Model:
         return last.absolute(output) if isinstance(last, Softmax) else output.ravel()
 
     def read(self, picture: Picture, *, bgr: bool = False, exif: bool | None = None) -> Pixels:
-        """The pixels that boxes refer to."""
+        """A picture's pixels, decoded and turned upright as `detect` sees them, so that its boxes refer to them."""
         return packed(self._view(picture, bgr, exif))
 
     def fit(self, pixels: Pixels) -> Fit:
@@ -232,19 +208,15 @@ class Model:
 
     def run(self, pixels: Pixels, fit: Fit, threshold: float | None = None) -> list[Array]:
         """What `forward` gives for one picture; but cells whose objectness does not pass `threshold` may be zeros."""
-        return self.runner(self._resize(with_channels(pixels, self.channels), fit), self._outputs, 1, threshold)
+        return self.runner(self._preprocess([pixels], [fit]), self._outputs, 1, threshold)
 
     def profile(self, layers: Sequence[int] | None = None) -> list[Timing]:
-        """The time of each of the native engine's stages, in one run."""
-        network = self.runner.compiled(self.architecture.choose(layers)).run
-        if not isinstance(network, NativeNetwork):
-            raise DusknetError("only the native engine has a profile")
-        return network.profile()
+        """The time of each stage, in one run. Only the native engine has a profile."""
+        return self.runner.profile(self.architecture.choose(layers))
 
     def _view(self, picture: Picture, bgr: bool, exif: bool | None) -> Pixels:
-        """A device needs them in order, and that is best done by the threads that read."""
-        read = read_picture if self._finds_on_device else view_picture
-        return read(picture, alpha=self.channels == 4, bgr=bgr, exif=self.settings.exif if exif is None else exif)
+        exif = self.settings.exif if exif is None else exif
+        return self.engine.stage(view_picture(picture, alpha=self.channels == 4, bgr=bgr, exif=exif))
 
     def _check_detection(self, threshold: float, nms: float) -> None:
         if not self.heads.decoders:
@@ -256,24 +228,22 @@ class Model:
     def _detect(
         self, pictures: Sequence[Pixels], threshold: float, nms: float, clip: bool, tile: bool
     ) -> list[Detections]:
-        def look(*parts: Pixels) -> list[Candidates]:
-            return [found.suppressed(nms, self.heads.nms_exponent) for found in self._candidates(parts, threshold)]
+        def detect(*parts: Pixels) -> list[Candidates]:
+            fits = list(map(self.fit, parts))
+            outputs = self.runner.on_device(self._preprocess(parts, fits), self._outputs, 1, threshold)
+            found = self.heads.batch_candidates(outputs, fits, threshold)
+            return [candidates.suppressed(nms, self.heads.nms_exponent) for candidates in found]
 
         if tile and self._net.states:
             raise DusknetError(f"{self.architecture.path}: a recurrent network cannot look at tiles")
-        tiled = (look_at_tiles(lambda part: look(part)[0], pixels, self.size, nms) for pixels in pictures)
+        tiled = (detect_in_tiles(lambda part: detect(part)[0], pixels, self.size, nms) for pixels in pictures)
         return [
             Detections(*found, self.names, (pixels.shape[1], pixels.shape[0]), clip)
-            for pixels, found in zip(pictures, tiled if tile else look(*pictures), strict=True)
+            for pixels, found in zip(pictures, tiled if tile else detect(*pictures), strict=True)
         ]
 
-    def _candidates(self, pictures: Sequence[Pixels], threshold: float) -> list[Candidates]:
-        fits = list(map(self.fit, pictures))
-        if self._finds_on_device:
-            suited = [packed(with_channels(pixels, self.channels)) for pixels in pictures]
-            return self._device_finder(suited, fits, threshold)
-        outputs = (self.run(pixels, fit, threshold) for pixels, fit in zip(pictures, fits, strict=True))
-        return [self.heads.candidates(some, fit, threshold) for some, fit in zip(outputs, fits, strict=True)]
+    def _preprocess(self, pictures: Sequence[Pixels], fits: Sequence[Fit]) -> DeviceArray:
+        return self.engine.preprocess([with_channels(pixels, self.channels) for pixels in pictures], fits)
 
 
 def _letterboxes(architecture: Architecture, wanted: bool | None) -> bool:
@@ -282,18 +252,3 @@ def _letterboxes(architecture: Architecture, wanted: bool | None) -> bool:
         warn(f"{architecture.path}: Darknet cannot letterbox for a [detection] head, so pictures are stretched")
         return False
     return letterbox
-
-
-def _engine(native: NativeEngine, settings: Settings) -> "NativeEngine | TorchEngine":
-    for name, choices in (("engine", EngineName), ("precision", Precision)):
-        if getattr(settings, name) not in get_args(choices):
-            raise DusknetError(f"{name} is {getattr(settings, name)}; use {' or '.join(get_args(choices))}")
-    if native.threads < 1:
-        raise DusknetError(f"threads is {native.threads}; it must be 1 or more")
-    if settings.engine == "native":
-        if settings.device != "cpu":
-            raise DusknetError(f"the native engine runs on the CPU; for {settings.device}, choose the torch engine")
-        return native
-    with needing("train"):
-        from dusknet.engines.torch.engine import TorchEngine
-    return TorchEngine(native.parameters, settings.device, settings.threads, settings.precision == "fast")

@@ -1,10 +1,10 @@
-"""A network's training passes on the native kernels, and when those are worth it."""
+"""A network's training passes on the native kernels, and when those are faster than PyTorch's."""
 
 from collections.abc import Collection, Sequence
 
 import torch
 
-from dusknet.engines.native.codegen.target import host
+from dusknet.engines.native.instruction_sets import host
 from dusknet.engines.native.training import TrainingContext
 from dusknet.engines.torch.hybrid import Hybrid
 from dusknet.graph.autodiff import is_differentiable
@@ -16,9 +16,11 @@ from dusknet.training.tasks.base import Task
 from dusknet.utils.lru import LruCache
 
 _LEAST_SHARE = 0.98
-"""Of the arithmetic. PyTorch is left with one thread, or its idle ones would spin on the kernels' cores."""
-_LEAST_VALUES, _SIZES = 3e7, 10
-"""That each layer must compute in a run, on average, to make up for compiling it; and how often random=1 does."""
+"""The share of the arithmetic that the native kernels must cover, since PyTorch gets one thread for the rest."""
+_LEAST_VALUES = 3e7
+"""The values that an average layer must compute over a whole run, to make up for the time of compiling it."""
+_SIZES = 10
+"""The input sizes that a run with random=1 compiles, roughly."""
 
 
 def native_training_is_faster(task: Task) -> bool:
@@ -32,13 +34,13 @@ def native_training_is_faster(task: Task) -> bool:
 
 
 class Accelerated:
-    """Gives what `network(x, layers)` gives. No gradient comes back from the `watched` layers."""
+    """Computes `network(x, layers)` on the native kernels. No gradient flows back from the `detached` layers."""
 
-    def __init__(self, network: Network, layers: Sequence[int], watched: Collection[int], threads: int) -> None:
-        self._network, self._layers, self._watched, self._context = (
+    def __init__(self, network: Network, layers: Sequence[int], detached: Collection[int], threads: int) -> None:
+        self._network, self._layers, self._detached, self._context = (
             network,
             layers,
-            watched,
+            detached,
             TrainingContext(threads, host()),
         )
         self._variants: LruCache[object, Hybrid] = LruCache(32)  # random=1 goes through a dozen sizes or two
@@ -50,7 +52,7 @@ class Accelerated:
 
         def make() -> Hybrid:
             outputs = network.architecture.build((x.shape[3], x.shape[2]), training=training).outputs
-            graph = [Tensor(StopGradient(), outputs[i]) if i in self._watched else outputs[i] for i in self._layers]
+            graph = [Tensor(StopGradient(), outputs[i]) if i in self._detached else outputs[i] for i in self._layers]
             return Hybrid(graph, self._context)
 
         if x.shape != self._shape:  # only one size at a time holds the memory of a whole pass

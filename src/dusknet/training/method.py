@@ -2,13 +2,15 @@
 
 import importlib.util
 import shutil
+import sysconfig
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import torch
 
-from dusknet.engines.native.codegen.target import host
+from dusknet.engines.base import EngineName, Precision
+from dusknet.engines.native.instruction_sets import host
 from dusknet.errors import DusknetError
-from dusknet.inference.model import EngineName, Precision
 from dusknet.training.accelerated import native_training_is_faster
 from dusknet.training.tasks.base import Task
 
@@ -16,6 +18,7 @@ from dusknet.training.tasks.base import Task
 class Method(NamedTuple):
     engine: EngineName
     half: torch.dtype | None = None
+    """The 16-bit type for autocast, if any."""
     compiled: bool = False
 
     def __str__(self) -> str:
@@ -33,8 +36,7 @@ class Method(NamedTuple):
             return cls("native")
         if device.type == "cuda":
             half = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-            has_compiler = bool(importlib.util.find_spec("triton") and shutil.which("gcc"))
-            return cls("torch", half, has_compiler and task.steady and not recurrent) if fast else cls("torch")
+            return cls("torch", half, _can_compile() and task.steady and not recurrent) if fast else cls("torch")
         if device.type != "cpu":
             return cls("torch")
         # Vector bfloat16 at most halves the arithmetic, as Winograd does already; matrix units go further.
@@ -42,3 +44,9 @@ class Method(NamedTuple):
         if engine == "auto" and not (fast and "+amx-bf16" in features) and native_training_is_faster(task):
             return cls("native")
         return cls("torch", torch.bfloat16 if fast and "+avx512bf16" in features else None)
+
+
+def _can_compile() -> bool:
+    """Whether torch.compile can work on a GPU: Triton builds its launcher with a C compiler and Python's headers."""
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").is_file()
+    return bool(has_headers and importlib.util.find_spec("triton") and shutil.which("gcc"))

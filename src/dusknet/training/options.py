@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from dusknet.inference.model import EngineName, Precision
+from dusknet.engines.base import EngineName, Precision
 
 
 class Options(NamedTuple):

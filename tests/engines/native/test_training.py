@@ -1,103 +1,22 @@
-"""The native backward pass: each kernel against its NumPy meaning, and whole networks against autograd in float64."""
+"""The native backward pass of whole networks, against autograd in float64."""
 
 import copy
-import random
 
 import pytest
 import torch
 
-from dusknet.engines.native.kernels.backward.weight_gradients import DirectGradient
-from dusknet.engines.native.tuning import cost_model as costs
-from dusknet.engines.native.tuning import gradient_costs
-from dusknet.graph import ops
 from dusknet.graph.activations import ACTIVATIONS
-from dusknet.graph.gradient_ops import (
-    DepthwiseGradient,
-    FlippedWeights,
-    MaxUnpool,
-    Moments,
-    PoolArgmax,
-    TransposedConv,
-    WeightGradient,
-)
-from dusknet.graph.ops import BATCH, Window
-from dusknet.graph.tensor import Tensor, zeros
 from dusknet.nn import Network
 from dusknet.training.accelerated import Accelerated
 
-from graphs import CHANNELS, some_input, some_window
-from support import CASES, Case, architecture, assert_close, noise, write_model
-
-
-def given(name, *shape):
-    return Tensor(ops.Input(name), shape=shape)
-
-
-def winograd_window(rng):
-    size, stride = rng.choice([(3, 1), (3, 1), (3, 2), (2, 1), (5, 1), (4, 2)])
-    margin = rng.choice([0, size // 2, size // 2])
-    return Window(size, stride, margin, margin)
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_convolutions_of_a_batch_with_changing_weights(check, seed, monkeypatch):
-    rng = random.Random(seed)
-    monkeypatch.setattr(costs, "choose", lambda *problem: rng.choice(list(costs.candidates(*problem[:5]))))
-    x, depthwise, turned = some_input(rng, rng.choice(CHANNELS[3:]), least=9, most=22), seed % 4 == 3, seed % 3 == 1
-    window, filters = winograd_window(rng) if seed % 2 == 0 else some_window(rng), rng.choice(CHANNELS)
-    sides = (x.channels, 1) if depthwise else (x.channels, filters) if turned else (filters, x.channels)
-    weight = given("filters", *sides, window.size, window.size)
-    weight = Tensor(FlippedWeights(depthwise), weight) if turned else weight
-    conv = ops.Conv(window, window, x.channels if depthwise else 1)
-    check(x, Tensor(conv, x, weight, zeros(weight.shape[0])), batch=rng.randint(2, 5))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_convolution_of_a_spread_map(check, seed, monkeypatch):
-    rng = random.Random(seed)
-    monkeypatch.setattr(costs, "choose", lambda *problem: rng.choice(list(costs.candidates(*problem[:5]))))
-    x, filters = some_input(rng, rng.choice(CHANNELS[4:]), least=2, most=15), rng.choice(CHANNELS)
-    rows, columns = (Window(3, 1, rng.randint(0, 2), rng.randint(0, 2)) for _ in range(2))
-    check(
-        x,
-        Tensor(TransposedConv(rows, columns), x, given("filters", filters, x.channels, 3, 3), zeros(filters)),
-        batch=2,
-    )
-
-
-@pytest.mark.parametrize("seed", range(14))
-def test_weight_gradients(check, seed, monkeypatch):
-    rng, direct = random.Random(seed), seed % 2 == 0
-
-    def choose(*problem):
-        kernels = list(gradient_costs.candidates(*problem))
-        return rng.choice([kernel for kernel in kernels if isinstance(kernel, DirectGradient) == direct])
-
-    monkeypatch.setattr(gradient_costs, "choose", choose)
-    x = some_input(rng, rng.choice([*CHANNELS[0 if direct else 4 :], 150]), least=9)
-    op = WeightGradient(*((some_window if direct else winograd_window)(rng) for _ in range(2)))
-    shape = (BATCH, rng.choice([*CHANNELS, 260]), op.rows.count(x.shape[2]), op.columns.count(x.shape[3]))
-    check(x, Tensor(op, x, given("gradient", *shape)), batch=rng.randint(1, 4))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_sums_along_rows(check, seed):
-    rng = random.Random(seed)
-    x, op = some_input(rng, least=9), DepthwiseGradient(some_window(rng), some_window(rng))
-    gradient = given("gradient", *x.shape[:2], op.rows.count(x.shape[2]), op.columns.count(x.shape[3]))
-    moments = Tensor(Moments(), x, x * x, *(given(name, 1, x.channels, 1, 1) for name in "ab"))
-    check(x, Tensor(op, x, gradient), moments, moments.sum(0, 2), x * x.sum(0, 3) + x.sum(1, 2), batch=3)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_unpooling_gives_ties_to_the_first(check, seed):
-    rng = random.Random(seed)
-    x, size = some_input(rng), rng.choice([1, 2, 2, 3, 5])
-    rows, columns = (Window(size, rng.randint(1, 3), (size - 1) // 2, size // 2) for _ in range(2))
-    winners = Tensor(PoolArgmax(rows, columns), x.floor())
-    check(
-        x, winners, Tensor(MaxUnpool(rows, columns, *x.shape[2:]), winners, given("gradient", *winners.shape)), batch=2
-    )
+from support import (
+    CASES,
+    Case,
+    architecture,
+    assert_close,
+    noise,
+    write_model,
+)
 
 
 def passes(network, forward, x):
@@ -126,6 +45,8 @@ def compare(network, layers, x):
 
 
 CONV = "[conv] filters=16 size=3 pad=1 batch_normalize=1 activation=mish"
+
+
 BODIES = {
     "strides": f"{CONV} stride=2 {CONV} {CONV} stride=2 [conv] filters=9 stride=2 [conv] size=5 pad=1 stride_x=3",
     "depthwise": f"{CONV} [conv] filters=16 groups=16 size=3 pad=1 stride=2 [conv] filters=16 groups=16 size=5 pad=1",

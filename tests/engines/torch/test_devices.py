@@ -1,6 +1,7 @@
 """The code for GPUs: on a CPU as far as that goes, and on a GPU if there is one."""
 
 import contextlib
+import functools
 import itertools
 import random
 from pathlib import Path
@@ -11,12 +12,12 @@ import torch
 
 import dusknet
 from dusknet import DusknetError
-from dusknet.engines.native.codegen.target import host
+from dusknet.engines.native.instruction_sets import host
 from dusknet.engines.torch import replay, transfers
 from dusknet.engines.torch.engine import TorchEngine
-from dusknet.engines.torch.resizer import resize
+from dusknet.engines.torch.resize import resize
 from dusknet.errors import DusknetWarning
-from dusknet.training import step
+from dusknet.training import method, step
 from dusknet.training.method import Method
 from dusknet.vision.fit import Fit
 
@@ -32,7 +33,7 @@ SMOOTH_CORE = """
 
 
 def test_resize_is_the_native_one(tmp_path, device):
-    rng, native = random.Random(0), dusknet.load(*write_detector(tmp_path))._resize
+    rng, native = random.Random(0), dusknet.load(*write_detector(tmp_path)).engine.resize
     for _ in range(12):
         size, canvas = ((rng.choice([1, 2, 7, 133]), rng.choice([1, 3, 20, 41])) for _ in range(2))
         pixels, fit = photo(*size)[..., ::-1], rng.choice([Fit.stretch, Fit.letterbox, Fit.cover])(size, canvas)
@@ -80,9 +81,10 @@ def test_stream_batches_keep_the_order_around_bad_pictures(tmp_path, device):
 
 def test_half_precision_is_close(tmp_path, device):
     model, x = dusknet.load(*write_detector(tmp_path)), noise(2, 3, 48, 64)
-    engine = TorchEngine(model.parameters, device, None, fast=True)
+    engine = TorchEngine(model.parameters, device, None, "fast")
     engine.dtype = torch.float16
-    (got,), (expected,) = engine.compile(model.architecture.build().outputs[-1:])({"input": x}), model.forward(x)
+    (got,) = engine.download(engine.compile(model.architecture.build().outputs[-1:])({"input": x}))
+    (expected,) = model.forward(x)
     assert got.dtype == np.float32
     assert 1e-5 < np.abs(got - expected).max() / np.abs(expected).max() < 1e-2
 
@@ -100,7 +102,7 @@ def test_replays_follow_their_inputs(tmp_path):
 def test_only_shapes_that_recur_are_recorded(monkeypatch):
     recorded = []
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
-    monkeypatch.setattr(replay, "_run_plainly", lambda function, inputs, _: function(*inputs))
+    monkeypatch.setattr(replay, "_run_eagerly", lambda function, inputs, _: function(*inputs))
     monkeypatch.setattr(replay, "_Recording", lambda function, inputs, *_: recorded.append(len(inputs[0])) or function)
     double = replay.Replayed(lambda x: [2 * x], torch.device("cpu"))
     assert [double(torch.ones(size))[0].sum() for size in (8, 8, 3, 8, 8, 3)] == [16, 16, 6, 16, 16, 6]
@@ -208,3 +210,32 @@ def test_running_out_of_memory_raises_the_subdivisions(data, monkeypatch):
 def test_the_default_engine(data, monkeypatch, features, precision, iterations, expected):
     monkeypatch.setattr("dusknet.training.method.host", lambda: host()._replace(features=features))
     assert training(data, cfg_for(iterations), precision=precision).method == expected
+
+
+@pytest.mark.parametrize("precision", ["ieee", "bf16"])
+def test_pytorchs_own_precision_setting_changes_nothing_and_is_kept(tmp_path, request, precision):
+    for kind, value in ((torch.backends.mkldnn.conv, precision), (torch.backends.cudnn.conv, "ieee")):
+        request.addfinalizer(functools.partial(setattr, kind, "fp32_precision", kind.fp32_precision))
+        kind.fp32_precision = value
+    files, x = write_detector(tmp_path), noise(1, 3, 48, 64)
+    assert_close(dusknet.load(*files, engine="torch").forward(x)[0], dusknet.load(*files).forward(x)[0])
+    assert torch.backends.mkldnn.conv.fp32_precision == precision
+
+
+def test_a_gpu_that_is_too_old_is_named(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device\nFor debugging...")
+
+    monkeypatch.setattr(torch, "ones", fail)
+    with pytest.raises(DusknetError, match=r"cuda: .*no kernel image.*; install a build of PyTorch for this GPU"):
+        TorchEngine({}, "cuda", None, "exact")
+
+
+@pytest.mark.parametrize("has_headers", [True, False])
+def test_torch_compile_needs_pythons_headers(tmp_path, monkeypatch, has_headers):
+    if has_headers:
+        (tmp_path / "Python.h").touch()
+    monkeypatch.setattr(method.sysconfig, "get_path", lambda _: tmp_path)
+    monkeypatch.setattr(method.importlib.util, "find_spec", bool)
+    monkeypatch.setattr(method.shutil, "which", bool)
+    assert method._can_compile() == has_headers

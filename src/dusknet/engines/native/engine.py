@@ -1,138 +1,147 @@
-"""The native engine as a Model sees it: graphs in, arrays out, from any thread or process."""
+"""The native engine: compiles graphs to generated kernels, and runs them from any thread or process."""
 
-import os
 import threading
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dusknet.engines.base import THRESHOLD, Timing
-from dusknet.engines.native.codegen.target import Target, host
-from dusknet.engines.native.planning.objectness_gate import KEEP_ALL, sieve
+from dusknet.engines.base import Precision, Timing
+from dusknet.engines.native import resize
+from dusknet.engines.native.codegen.target import Target
+from dusknet.engines.native.instruction_sets import host, microkernels
+from dusknet.engines.native.planning.objectness_gate import lower_gates
 from dusknet.engines.native.planning.planner import Planner
 from dusknet.engines.native.runtime.program import Program, Workspace
-from dusknet.engines.native.runtime.thread_pool import Pool
+from dusknet.engines.native.runtime.thread_pool import ThreadPool
 from dusknet.engines.native.schedule.memory import INPUT_FLAG, OUTPUT_FLAG
-from dusknet.engines.native.schedule.plan import Plan, Step
-from dusknet.errors import DusknetError, NotFiniteError
-from dusknet.graph.ops import Array, Input
-from dusknet.graph.passes import Graph, for_inference
-from dusknet.graph.reordering import mix_before_upsampling, pool_before_activating
-from dusknet.graph.tensor import toposort
+from dusknet.errors import NotFiniteError
+from dusknet.graph.equalization import equalize_channels
+from dusknet.graph.evaluate import Evaluator
+from dusknet.graph.ops import Array
+from dusknet.graph.passes import Graph, for_inference, input_names
+from dusknet.graph.reordering import convolve_before_upsampling, pool_before_activating
+from dusknet.graph.tensor import Tensor
+from dusknet.utils.fork import reset_after_fork
+from dusknet.utils.lru import LruCache
+from dusknet.vision.fit import Fit
+from dusknet.vision.pictures import Pixels
 
-_LARGEST_ARENA = 2**31
-"""Floats."""
+_MOST_ARENA_BYTES = 8 << 30
 
 
-class _Crew:
-    """Some threads, with memory for each program that they have run."""
+class _Context:
+    """A thread pool, with a workspace for each program that it has run."""
 
     def __init__(self, threads: int) -> None:
-        self.pool = Pool(threads)
+        self.pool = ThreadPool(threads)
         self._workspaces: WeakKeyDictionary[Program, Workspace] = WeakKeyDictionary()
 
     def workspace(self, program: Program) -> Workspace:
         if program not in self._workspaces:
-            self._workspaces[program] = Workspace(program, self.pool.threads)
+            self._workspaces[program] = Workspace(program, self.pool)
         return self._workspaces[program]
 
 
 class NativeEngine:
-    def __init__(self, parameters: Mapping[str, Array], threads: int, target: Target | None = None) -> None:
-        self.parameters, self.threads, self.target = parameters, threads, target or host()
-        self._forget_threads()
-        _engines.add(self)
+    batch = 1
 
-    def _forget_threads(self) -> None:
-        self._lock = threading.Lock()
-        self._crew: _Crew | None = None
-        self._local = threading.local()
+    def __init__(
+        self,
+        parameters: Mapping[str, Array],
+        threads: int,
+        precision: Precision = "exact",
+        target: Target | None = None,
+    ) -> None:
+        self.parameters, self.threads, self.precision, self.target = parameters, threads, precision, target or host()
+        self._resizes: LruCache[object, Program] = LruCache(16)
+        self.after_fork()
+        reset_after_fork(self)
 
-    def compile(self, graph: Graph, objectness: Sequence[Sequence[int]] = ()) -> "NativeNetwork":
-        graph = mix_before_upsampling(for_inference(pool_before_activating(graph), self.parameters))
-        return NativeNetwork(self, sieve(graph, objectness))
+    def __str__(self) -> str:
+        return f"{self.target.isa}, {self.threads} thread{'s' * (self.threads > 1)}"
 
-    def program(self, plan: Plan) -> Program:
-        return Program(plan, self.target, self.threads)
+    def after_fork(self) -> None:
+        """A child process has none of its parent's threads, and may have a lock that one of them held."""
+        self._lock, self._local = threading.Lock(), threading.local()
+        self._context: _Context | None = None
 
-    def work_alone(self) -> None:
-        """From now on the calling thread runs by itself, side by side with others, instead of taking turns."""
-        self._local.crew = _Crew(1)
+    def optimize(self, graph: Graph) -> Graph:
+        """The passes that come before planning."""
+        graph = convolve_before_upsampling(for_inference(pool_before_activating(graph), self.parameters))
+        quantizes = microkernels(self.target, self.precision) != microkernels(self.target, "exact")
+        return lower_gates(equalize_channels(graph) if quantizes else graph)
+
+    def compile(self, graph: Graph) -> "NativeExecutable":
+        return NativeExecutable(self, self.optimize(graph))
+
+    def view(self, output: Tensor) -> Callable[[Array], Array]:
+        evaluate, (name,) = Evaluator([output]), input_names([output])
+        return lambda x: evaluate({name: x})[0]
+
+    def stage(self, pixels: Pixels) -> Pixels:
+        return pixels  # the resize kernel reads any view where it lies
+
+    def preprocess(self, pictures: Sequence[Pixels], fits: Sequence[Fit]) -> Array:
+        (pixels,), (fit,) = pictures, fits
+        return self.resize(pixels, fit)
+
+    def resize(self, pixels: Pixels, fit: Fit, gain: float = 1 / 255) -> Array:
+        """A picture as a float32 NCHW batch of one, with its values multiplied by `gain`."""
+        kernel, arguments = resize.prepare(pixels, fit, gain)
+        planes = np.empty((1, kernel.channels, kernel.height, kernel.width), np.float32)
+        program = self._resizes.get(kernel, lambda: Program(resize.plan_for(kernel), self.target, self.threads))
+        with self.acquire(program) as (workspace, _):
+            workspace.run([*arguments, planes])
+        return planes
+
+    def download(self, arrays: Sequence[Array]) -> list[Array]:
+        return list(arrays)
+
+    def use_thread_context(self) -> None:
+        self._local.context = _Context(1)
 
     @contextmanager
-    def turn(self, program: Program) -> Iterator[tuple[Workspace, Pool]]:
-        if crew := getattr(self._local, "crew", None):
-            yield crew.workspace(program), crew.pool
+    def acquire(self, program: Program) -> Iterator[tuple[Workspace, int]]:
+        """A workspace and its number of threads: the calling thread's own, or else the shared one, under the lock."""
+        if context := getattr(self._local, "context", None):
+            yield context.workspace(program), 1
             return
         with self._lock:
-            crew = self._crew = self._crew or _Crew(self.threads)
-            yield crew.workspace(program), crew.pool
+            context = self._context = self._context or _Context(self.threads)
+            yield context.workspace(program), self.threads
 
 
-_engines: WeakSet[NativeEngine] = WeakSet()
-
-
-def _after_fork() -> None:
-    """A child has none of its parent's threads, and may have a lock that one of them held."""
-    for engine in _engines:
-        engine._forget_threads()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-class NativeNetwork:
-    """A graph, compiled for one sample at a time."""
+class NativeExecutable:
+    """A graph, compiled for one sample. A batch runs it once for each."""
 
     def __init__(self, engine: NativeEngine, graph: Graph) -> None:
-        self._engine = engine
-        self._shapes = [output.shape[1:] for output in graph]
-        self._input_shapes = {x.op.name: x.shape[1:] for x in toposort(graph) if isinstance(x.op, Input)}
-        steps, self._inputs = Planner(engine.target, engine.threads).plan(graph)
-        self.program = engine.program(steps)
-        if self.program.schedule.arena > _LARGEST_ARENA:
-            needed, limit = (f"{floats / 2**28:.0f} GB" for floats in (self.program.schedule.arena, _LARGEST_ARENA))
-            raise DusknetError(f"the network's maps need {needed} of memory, and may have {limit}; use a smaller size")
+        self._engine, self._shapes = engine, [output.shape[1:] for output in graph]
+        plan = Planner(engine.target, engine.threads, precision=engine.precision).plan(graph)
+        self.program = Program(plan, engine.target, engine.threads, limit=_MOST_ARENA_BYTES)
 
     def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
-        batch = len(inputs["input"])
-        arguments = self._arguments(inputs, batch)
-        with self._engine.turn(self.program) as (workspace, pool):
-            side_by_side = pool.threads if self.program.runs_apart else 1
-            samples = [[argument[sample] for argument in arguments] for sample in range(batch)]
-            first = 0
+        arguments, batch, first = self._arguments(inputs), len(inputs["input"]), 0
+        samples = [[argument[sample] for argument in arguments] for sample in range(batch)]
+        with self._engine.acquire(self.program) as (workspace, threads):
             while first < batch:
-                if 1 < side_by_side <= batch - first:
-                    workspace.run_apart(pool, samples[first : first + side_by_side])
-                    first += side_by_side
+                if self.program.is_batch_parallel and 1 < threads <= batch - first:
+                    workspace.run_batch_parallel(samples[first : first + threads])
+                    first += threads
                 else:
-                    workspace.run(pool, samples[first])
+                    workspace.run(samples[first])
                     first += 1
                 if workspace.flags[INPUT_FLAG] or workspace.flags[OUTPUT_FLAG]:
                     raise NotFiniteError("input" if workspace.flags[INPUT_FLAG] else "output")
-        return arguments[len(self._inputs) :]
+        return arguments[len(self.program.plan.inputs) :]
 
-    def profile(self) -> list[Timing]:
-        """Runs a random sample a stage at a time."""
-        random = np.random.default_rng(0)
-        inputs = {name: random.random(shape, np.float32) for name, shape in self._input_shapes.items()}
-        inputs.pop(THRESHOLD, None)
-        arguments, timings = self._arguments(inputs, 1), []
-        with self._engine.turn(self.program) as (workspace, pool):
-            workspace.start(arguments)
-            for index, stage in enumerate(self.program.schedule.stages):
-                start = time.perf_counter()
-                workspace.run_stages(pool, index, index + 1)
-                seconds = time.perf_counter() - start
-                labels = [step.kernel.label if isinstance(step, Step) else "numpy" for step in stage.steps]
-                timings.append(Timing([step.layer or 0 for step in stage.steps], labels, seconds))
-        return timings
+    def profile(self, inputs: Mapping[str, Array]) -> list[Timing]:
+        with self._engine.acquire(self.program) as (workspace, _):
+            times = workspace.time_stages(self._arguments(inputs))
+        stages = zip((stage.steps for stage in self.program.schedule.stages), times, strict=True)
+        return [Timing([s.layer or 0 for s in steps], [s.label for s in steps], seconds) for steps, seconds in stages]
 
-    def _arguments(self, inputs: Mapping[str, Array], batch: int) -> list[Array]:
-        inputs = {THRESHOLD: np.full((batch, 1), KEEP_ALL), **inputs}
-        given = [np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs]
-        return [*given, *(np.empty((batch, *shape), np.float32) for shape in self._shapes)]
+    def _arguments(self, inputs: Mapping[str, Array]) -> list[Array]:
+        given = [np.ascontiguousarray(inputs[name], np.float32) for name in self.program.plan.inputs]
+        return [*given, *(np.empty((len(inputs["input"]), *shape), np.float32) for shape in self._shapes)]

@@ -18,7 +18,7 @@ def suppress(boxes: Array, scores: Array, classes: Array, limit: float, exponent
 
 
 def zero_suppressed(boxes: Array, scores: Array, limit: float) -> None:
-    """NMS as Darknet records it: in a table of each box's score for each class, the losers become 0."""
+    """NMS in place, as Darknet does it: in a table of each box's score for each class, suppressed ones become 0."""
     row, class_id = np.nonzero(scores)
     lost = np.delete(np.arange(len(row)), suppress(boxes[row], scores[row, class_id], class_id, limit))
     scores[row[lost], class_id[lost]] = 0

@@ -1,36 +1,18 @@
-"""Pictures to network inputs, on the engine's threads."""
+"""Sets up the resize kernel for a picture: its variant, its plan and its tables."""
 
 import functools
 
 import numpy as np
 
-from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.kernels.image.resize import FixedPointResize, Resize
-from dusknet.engines.native.runtime.program import Program
 from dusknet.engines.native.schedule.memory import Regions
 from dusknet.engines.native.schedule.plan import Plan, Step
 from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
-from dusknet.utils.lru import LruCache
 from dusknet.vision.fit import FILL, Fit
 from dusknet.vision.pictures import Pixels, packed
 
 _MOST_BYTES = 2**31
-
-
-class Resizer:
-    def __init__(self, engine: NativeEngine) -> None:
-        self._engine = engine
-        self._programs: LruCache[Resize, Program] = LruCache(16)
-
-    def __call__(self, pixels: Pixels, fit: Fit, gain: float = 1 / 255) -> Array:
-        """A batch of one."""
-        kernel, arguments = prepare(pixels, fit, gain)
-        planes = np.empty((1, kernel.channels, kernel.height, kernel.width), np.float32)
-        program = self._programs.get(kernel, lambda: self._engine.program(plan_for(kernel)))
-        with self._engine.turn(program) as (workspace, pool):
-            workspace.run(pool, [*arguments, planes])
-        return planes
 
 
 def plan_for(kernel: Resize) -> Plan:
@@ -40,7 +22,7 @@ def plan_for(kernel: Resize) -> Plan:
 
 
 def prepare(pixels: Pixels, fit: Fit, gain: float = 1 / 255) -> tuple[Resize, list[Array]]:
-    """The kernel, and its first arguments: the pixels, and the tables for columns and rows."""
+    """The kernel for a picture, and its first arguments: the pixels, and the tables for columns and rows."""
     if not _is_readable(pixels):
         pixels = readable(pixels)
     (down, across, next_channel), (width, height) = pixels.strides, fit.canvas
@@ -51,14 +33,14 @@ def prepare(pixels: Pixels, fit: Fit, gain: float = 1 / 255) -> tuple[Resize, li
 
 
 def _is_readable(pixels: Pixels) -> bool:
-    """Crops, turns, flips, BGR seen as RGB and a spare byte after each pixel need no copy."""
+    """Whether the resize kernel can read a view in place: cropped, turned, flipped, BGR, or with a spare channel."""
     (height, width, channels), (down, across, next_channel) = pixels.shape, map(abs, pixels.strides)
     close = (channels == 1 or next_channel == 1) and min(down, across) - channels in (0, 1)
     return close and min(height, width) > 1 and max(height * down, width * across) < _MOST_BYTES
 
 
 def readable(pixels: Pixels) -> Pixels:
-    """As any kernel can take them: contiguous, and two pixels each way at least, since every sample reads those."""
+    """The pixels as any image kernel can take them: contiguous, and at least 2x2, which every sample reads."""
     if pixels.size >= _MOST_BYTES:
         raise DusknetError(f"a picture of {pixels.shape[1]}x{pixels.shape[0]} is too large; cut it into parts")
     if min(pixels.shape[:2]) == 1:
@@ -68,6 +50,7 @@ def readable(pixels: Pixels) -> Pixels:
 
 @functools.lru_cache(maxsize=64)
 def _table(fit: Fit, axis: int, pitch: int) -> Array:
+    """The sampling table of one axis, as `Resize` describes it."""
     coordinates = fit.samples(axis)
     first = coordinates.astype(np.int32).clip(0, max(0, fit.picture[axis] - 2))
     weights = (coordinates - first).astype(np.float32)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dusknet.engines.native.codegen.target import Target
-from dusknet.engines.native.planning.backward import GradientPlanner
+from dusknet.engines.native.planning.planner import Planner
 from dusknet.engines.native.runtime.program import Program, Workspace
-from dusknet.engines.native.runtime.thread_pool import Pool
+from dusknet.engines.native.runtime.thread_pool import ThreadPool
 from dusknet.graph import ops
 from dusknet.graph.autodiff import Autodiff
 from dusknet.graph.fusion import split_for_kernels
@@ -18,72 +18,70 @@ from dusknet.graph.tensor import Tensor, toposort
 
 
 class Statistic(NamedTuple):
-    """Of the batch, for the running one that is the input of this name."""
+    """A batch norm's mean or variance over the batch, with the name of the running statistic that it updates."""
 
     name: str
     value: Array
 
 
 class Forward(NamedTuple):
+    """The results of a forward pass."""
+
     outputs: list[Array]
     statistics: list[Statistic]
     backward: Callable[[Sequence[Array]], dict[str, Array]]
-    """From the outputs' gradients to those of the wanted inputs, each in its input's order. It can be called once."""
+    """Runs the backward pass, once: from the outputs' gradients to the wanted inputs', each in its input's layout."""
 
 
 class TrainingContext:
-    """The threads and memory that Learners share. Memory is kept for the next run of the same programs."""
+    """The thread pool that training programs share, and each program's idle workspace, kept for its next run."""
 
     def __init__(self, threads: int, target: Target) -> None:
-        self.pool, self.target = Pool(threads), target
+        self.pool, self.target = ThreadPool(threads), target
         self.idle: dict[Program, Workspace] = {}
 
 
 class TrainingProgram:
-    """Inputs are contiguous float32: maps as NCHW, and filters as [filter][row][column][channel]."""
+    """Its inputs are contiguous float32: maps as NCHW, and filters as [filter][row][column][channel]."""
 
     def __init__(self, graph: Graph, wanted: Sequence[str], batch: int, context: TrainingContext) -> None:
         target, threads = context.target, context.pool.threads
         graph = split_for_kernels(graph)
-        derivative = Autodiff(graph, batch)
-        statistics = [
-            (_name(running), value)
-            for x, norm in derivative.norms.items()
-            if x.op == ops.BatchNorm(training=True)
-            for running, value in zip(
-                x.inputs[3:], (norm.mean, _unbiased(norm.variance, derivative.cells(x))), strict=True
-            )
-        ]
+        autodiff = Autodiff(graph, batch)
+        statistics = []
+        for x, norm in autodiff.norms.items():
+            if x.op == ops.BatchNorm(training=True):
+                unbiased = norm.variance * (autodiff.cells(x) / max(1, autodiff.cells(x) - 1))
+                statistics += [(_name(x.inputs[3]), norm.mean), (_name(x.inputs[4]), unbiased)]
         seeds = [Tensor(ops.Input(f"gradient {i}"), shape=y.shape) for i, y in enumerate(graph)]
-        learning = [x for x in toposort(graph) if isinstance(x.op, ops.Input) and x.op.name in wanted]
-        gradients = derivative.gradients(seeds, learning)
-        early = [*derivative.outputs, *(value for _, value in statistics)]
+        learned = [x for x in toposort(graph) if isinstance(x.op, ops.Input) and x.op.name in wanted]
+        gradients = autodiff.gradients(seeds, learned)
+        early = [*autodiff.outputs, *(value for _, value in statistics)]
         results = [*early, *gradients.values()]
-        steps, self._inputs = GradientPlanner(target, threads, batch).plan(results, pause=len(early))
-        self._program, self._context = Program(steps, target, threads), context
+        plan = Planner(target, threads, batch).plan(results, pause=len(early))
+        self._program, self._context = Program(plan, target, threads), context
         self._shapes = [tuple(batch if size == BATCH else size for size in x.shape) for x in results]
         self._seeds, self._running = list(map(_name, seeds)), [name for name, _ in statistics]
         self._gradients = list(map(_name, gradients))
 
     def __call__(self, inputs: Mapping[str, Array]) -> Forward:
-        """The inputs must stay unchanged until the backward pass is over."""
+        """Runs the forward pass. The inputs must stay unchanged until the backward pass is over."""
         program, pool, idle = self._program, self._context.pool, self._context.idle
-        workspaces = [idle.pop(program, None) or Workspace(program, pool.threads)]
+        workspaces = [idle.pop(program, None) or Workspace(program, pool)]
         results = [np.empty(shape, np.float32) for shape in self._shapes]
 
         def arguments(seeds: Sequence[Array]) -> list[Array]:
             given = {**inputs, **dict(zip(self._seeds, seeds, strict=True))}
-            return [*(given[name] for name in self._inputs), *results]
+            return [*(given[name] for name in program.plan.inputs), *results]
 
         def backward(seeds: Sequence[Array]) -> dict[str, Array]:
             workspace = workspaces.pop()
-            workspace.supply(arguments(seeds))
-            workspace.resume(pool)
+            workspace.resume(arguments(seeds))
             idle[program] = workspace
             return dict(zip(self._gradients, results[early:], strict=True))
 
         count, early = len(self._seeds), len(self._seeds) + len(self._running)
-        workspaces[0].run(pool, arguments(results[:count]))  # the seeds are not read yet
+        workspaces[0].run(arguments(results[:count]))  # the seeds are not read yet
         if not self._gradients:
             idle[program] = workspaces.pop()
         return Forward(results[:count], list(map(Statistic, self._running, results[count:early])), backward)
@@ -92,7 +90,3 @@ class TrainingProgram:
 def _name(x: Tensor) -> str:
     assert isinstance(x.op, ops.Input)
     return x.op.name
-
-
-def _unbiased(variance: Tensor, cells: int) -> Tensor:
-    return variance * (cells / max(1, cells - 1))

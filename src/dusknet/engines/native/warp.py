@@ -1,22 +1,20 @@
-"""Training pictures from decoded ones."""
+"""Calls the warp kernel, which draws augmented training pictures from decoded ones."""
 
 import ctypes
-import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from dusknet.engines.native.codegen.jit import function_of
+from dusknet.engines.native.instruction_sets import host
 from dusknet.engines.native.kernels.image.warp import Warp
 from dusknet.engines.native.resize import readable
 from dusknet.graph.ops import Array
 from dusknet.vision.pictures import Pixels
 
-_kernel = functools.cache(lambda channels: function_of(Warp(channels)))
-
 
 class Source:
-    """A picture, ready for the kernel. Around it lies its mean colour."""
+    """A decoded picture, ready for the warp kernel. Samples outside it get its mean colour."""
 
     def __init__(self, pixels: Pixels) -> None:
         height, width, _ = pixels.shape
@@ -43,4 +41,4 @@ def warp(sources: Sequence[Source], places: Array, matrices: Array, colourings: 
         numbers.ctypes.data + views * numbers.strides[0],
     ]
     table = np.ascontiguousarray(np.column_stack(columns), np.int64)
-    _kernel(channels)(table.ctypes.data, ctypes.byref(ctypes.c_int64(len(table))))
+    function_of(Warp(channels), host())(table.ctypes.data, ctypes.byref(ctypes.c_int64(len(table))))

@@ -15,7 +15,7 @@ from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor, toposort
 
 Value = Any
-"""A traced tensor, or a Python number for a scalar constant."""
+"""A value while a graph is lowered: a traced tensor, or a Python number for a scalar constant."""
 
 NORM_MOMENTUM = 0.01
 

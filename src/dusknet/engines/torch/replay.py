@@ -12,14 +12,14 @@ from dusknet.utils.lru import LruCache
 Function = Callable[..., Sequence[torch.Tensor]]
 
 _WARM_UPS = 2
-"""Plain runs of a shape, in which cuDNN chooses its kernels. A shape that stays rare is never recorded."""
+"""Eager runs of a shape before it is recorded, in which cuDNN chooses its kernels. A rare shape is never recorded."""
 
 _lock = threading.Lock()
 _side_stream = functools.cache(torch.cuda.Stream)
 """Warm-ups run on the stream that records, since libraries set up each stream at its first use."""
 
 
-def _run_plainly(function: Function, inputs: Sequence[torch.Tensor], device: torch.device) -> Sequence[torch.Tensor]:
+def _run_eagerly(function: Function, inputs: Sequence[torch.Tensor], device: torch.device) -> Sequence[torch.Tensor]:
     placed, side = [x.to(device, non_blocking=True) for x in inputs], _side_stream(device)
     side.wait_stream(torch.cuda.current_stream())
     try:
@@ -33,7 +33,7 @@ class _Recording:
     def __init__(
         self, function: Function, inputs: Sequence[torch.Tensor], device: torch.device, sibling: "_Recording | None"
     ) -> None:
-        """It works in its sibling's memory. Recording runs nothing."""
+        """Records a CUDA graph, which runs nothing yet. It shares the memory pool of an earlier one, `sibling`."""
         self._inputs = [torch.empty_like(x, device=device) for x in inputs]
         self._graph: torch.cuda.CUDAGraph = torch.cuda.CUDAGraph()
         memory = sibling._graph.pool() if sibling else None
@@ -65,5 +65,5 @@ class Replayed:
         with _lock, torch.cuda.device(self._device):
             self._uses[inputs[0].shape] += 1
             if self._uses[inputs[0].shape] <= _WARM_UPS:
-                return _run_plainly(self._function, inputs, self._device)
+                return _run_eagerly(self._function, inputs, self._device)
             return self._recordings.get(tuple(x.shape for x in inputs), record)(*inputs)

@@ -1,4 +1,4 @@
-"""The kernel language's variables, conditions and loops."""
+"""The kernel DSL's variables, conditions and loops."""
 
 from __future__ import annotations
 
@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic
 
-from dusknet.engines.native.codegen.dsl import F32, POINTER, Bool, Index, Int, Ptr, V, builder, const, integer
+from dusknet.engines.native.codegen.dsl import POINTER, Bool, Index, Int, Ptr, V, builder, const, integer
+from dusknet.engines.native.codegen.dtypes import IR_TYPES, DType
 
 
 def _reserve(kind: Any, count: int | None = None) -> Any:
+    """Stack space, reserved in the entry block so that LLVM can promote it to registers."""
     here = builder().block
     builder().position_at_start(builder().function.entry_basic_block)
     slot = builder().alloca(kind, count)
@@ -18,9 +20,9 @@ def _reserve(kind: Any, count: int | None = None) -> Any:
     return slot
 
 
-def stack(floats: int) -> Ptr:
-    """A few floats. Windows would answer a frame of over a page with a call into its runtime."""
-    return Ptr(_reserve(F32, floats))
+def stack(count: int, dtype: DType) -> Ptr:
+    """A small array on the stack. A frame must stay under a page, or Windows would call into its C runtime."""
+    return Ptr(_reserve(IR_TYPES[dtype], count), dtype)
 
 
 class Var(Generic[V]):
@@ -33,7 +35,7 @@ class Var(Generic[V]):
 
     @property
     def value(self) -> V:
-        return type(self._initial)(builder().load(self._slot, typ=self._initial.value.type))
+        return self._initial.holding(builder().load(self._slot, typ=self._initial.value.type))
 
     @value.setter
     def value(self, new: V) -> None:
@@ -59,7 +61,7 @@ def while_(condition: Callable[[], Bool]) -> Iterator[None]:
 
 
 def until(condition: Callable[[], Bool]) -> Iterator[None]:
-    """A loop that runs at least once."""
+    """A do-while loop: the body runs, and repeats until the condition holds."""
     body, after = builder().append_basic_block(), builder().append_basic_block()
     builder().branch(body)
     builder().position_at_end(body)
@@ -104,7 +106,7 @@ def pieces(count: int, size: int) -> Iterator[tuple[Int, int]]:
 
 
 def loops(*counts: int) -> Iterator[tuple[Int, ...]]:
-    """One within another."""
+    """A nest of loops, the outermost first."""
     if not counts:
         yield ()
         return

@@ -1,9 +1,9 @@
-"""A small language for kernels: running Python code with these values writes LLVM IR.
+"""The kernel DSL: running Python code on these values writes LLVM IR.
 
     for i in loop(count):              # a loop in the generated code; `range` would unroll it
         (y + 8 * i).store((x + 8 * i).load(8) * 2 + 1)
 
-Loops and conditions are in `flow`. Memory is reached only from the function's arguments, its stack and its tables.
+Loops and conditions are in `control_flow`. Code reaches memory only from its arguments, its stack and its tables.
 """
 
 from __future__ import annotations
@@ -16,12 +16,12 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 from llvmlite import ir
 
-from dusknet.engines.native.codegen.target import LINE, Target
+from dusknet.engines.native.codegen.dtypes import DTYPES, F32, I32, I64, IR_TYPES, LINE_BYTES, U8, DType, per_line
+from dusknet.engines.native.codegen.target import Target
 
-I8, I32, I64, F32 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType()
-POINTER, VOID = ir.PointerType(), ir.VoidType()
-SIGNATURE = ir.FunctionType(I64, [POINTER, POINTER])
-"""Of every generated function."""
+INT32, INT64, POINTER, VOID = ir.IntType(32), ir.IntType(64), ir.PointerType(), ir.VoidType()
+SIGNATURE = ir.FunctionType(INT64, [POINTER, POINTER])
+"""Every generated function takes two pointers and returns an integer."""
 
 Index: TypeAlias = "Int | int"
 Number: TypeAlias = "Vec | float"
@@ -44,14 +44,14 @@ def write_function(name: str, machine: Target, body: Callable[[Words, Words], In
     module.triple = machine.triple
     function = ir.Function(module, SIGNATURE, name)
     function.attributes.add("nounwind")
-    # Or LLVM would halve AVX-512 vectors on some processors. llvmlite has no setter for such attributes.
+    # Without this attribute LLVM halves AVX-512 vectors on some processors. llvmlite has no setter for it.
     set.add(function.attributes, '"min-legal-vector-width"="512"')
-    # Or a spilled vector could lie across two cache lines.
+    # An aligned stack keeps a spilled vector within one cache line.
     function.attributes.alignstack = 4 * machine.lanes
     set.add(function.attributes, '"stackrealign"')
     token = _writing.set((ir.IRBuilder(function.append_basic_block()), machine))
     try:
-        result = body(*map(Words, function.args))
+        result = body(*(Words(argument, I64) for argument in function.args))
         builder().ret(integer(0 if result is None else result))
     finally:
         _writing.reset(token)
@@ -65,19 +65,17 @@ def intrinsic(name: str, result: Any, *arguments: Any) -> Any:
 
 
 def _assembly(text: str, constraints: str, *values: Any) -> Any:
-    """The result is of the first value's type."""
+    """Inline assembly, whose result has the first value's type."""
     signature = ir.FunctionType(values[0].type, [value.type for value in values])
     return builder().asm(signature, text, constraints, values, side_effect=False)
 
 
 def integer(index: Index) -> Any:
-    return index.value if isinstance(index, Int) else I64(int(index))
+    return index.value if isinstance(index, Int) else INT64(int(index))
 
 
 class Value:
     """Something that exists only when the generated code runs."""
-
-    __slots__ = ("value",)
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -85,16 +83,20 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("this value is unknown while the kernel is generated; use when() or select()")
 
-    def opaque(self) -> Self:
-        """The same value, in a register of its own.
+    def holding(self, value: Any) -> Self:
+        """Wraps another IR value of the same type as this one."""
+        return type(self)(value)
 
-        Else LLVM works out each offset from it by the loops' counters, which is slow and may exhaust the registers.
+    def opaque(self) -> Self:
+        """The same value, hidden from the optimiser so that it stays in one register.
+
+        LLVM would otherwise derive each offset from it by the loop counters, which may exhaust the registers.
         """
-        return type(self)(_assembly("", "=r,0", self.value))
+        return self.holding(_assembly("", "=r,0", self.value))
 
 
 class Bool(Value):
-    """A condition, or one for each lane."""
+    """A condition, or a mask with one for each lane."""
 
     def __and__(self, other: Bool) -> Bool:
         return Bool(builder().and_(self.value, other.value))
@@ -106,7 +108,7 @@ class Bool(Value):
         return Bool(builder().not_(self.value))
 
     def first_lane(self) -> Bool:
-        return Bool(builder().extract_element(self.value, I32(0)))
+        return Bool(builder().extract_element(self.value, INT32(0)))
 
 
 class Int(Value):
@@ -155,12 +157,13 @@ class Int(Value):
     def maximum(self, other: Index) -> Int:
         return select(self > other, self, Int(integer(other)))
 
-    def nearest_in(self, length: int) -> Int:
+    def clamp(self, length: int) -> Int:
+        """The nearest index from 0 to length - 1."""
         return self.maximum(0).minimum(length - 1)
 
 
 Position = TypeVar("Position", int, Int)
-"""For arithmetic that serves both while a kernel is generated and when it runs."""
+"""An index in arithmetic that serves both at generation time (int) and at run time (Int)."""
 
 
 def at_most(position: Position, limit: int) -> Position:
@@ -168,42 +171,69 @@ def at_most(position: Position, limit: int) -> Position:
 
 
 def const(number: int) -> Int:
-    return Int(I64(number))
+    return Int(INT64(number))
 
 
 class Vec(Value):
-    """A vector of float32. A multiply and the add that takes it become one instruction."""
+    """A SIMD vector. Integer vectors have + - * & << >>; the rest is for floats, whose multiply and add fuse."""
 
     @staticmethod
     @functools.lru_cache(maxsize=1024)
-    def full(number: float, lanes: int) -> Vec:
-        return Vec(ir.VectorType(F32, lanes)(float(number)))
+    def full(number: float, lanes: int, dtype: DType = F32) -> Vec:
+        return Vec(ir.VectorType(IR_TYPES[dtype], lanes)(dtype.type(number).item()))
 
     @staticmethod
     def iota(lanes: int) -> Vec:
-        return Vec(ir.VectorType(F32, lanes)(list(range(lanes))))
+        """0, 1, 2 and so on."""
+        return Vec(ir.VectorType(IR_TYPES[F32], lanes)(list(range(lanes))))
 
     @property
     def lanes(self) -> int:
         return int(self.value.type.count)
 
+    @property
+    def dtype(self) -> DType:
+        return DTYPES[self.value.type.element]
+
     def like(self, other: Number) -> Vec:
-        return other if isinstance(other, Vec) else Vec.full(other, self.lanes)
+        """A number as a vector of this one's type."""
+        return other if isinstance(other, Vec) else Vec.full(other, self.lanes, self.dtype)
+
+    def cast(self, dtype: DType) -> Vec:
+        """The same numbers in another type, by way of int32. Floats are truncated."""
+        if I32 not in (self.dtype, dtype):
+            return self.cast(I32).cast(dtype)
+        instruction = {F32: "fptosi", U8: "zext", I32: "sitofp" if dtype == F32 else "trunc"}.get(self.dtype, "sext")
+        return Vec(getattr(builder(), instruction)(self.value, ir.VectorType(IR_TYPES[dtype], self.lanes)))
+
+    def bitcast(self, dtype: DType) -> Vec:
+        lanes = self.lanes * self.dtype.itemsize // dtype.itemsize
+        return Vec(builder().bitcast(self.value, ir.VectorType(IR_TYPES[dtype], lanes)))
 
     def _apply(self, instruction: str, other: Number) -> Vec:
-        return Vec(getattr(builder(), instruction)(self.value, self.like(other).value, flags=["contract"]))
+        prefix, flags = ("f", ["contract"]) if self.dtype == F32 else ("", [])
+        return Vec(getattr(builder(), prefix + instruction)(self.value, self.like(other).value, flags=flags))
+
+    def __and__(self, mask: int) -> Vec:
+        return self._apply("and_", mask)
+
+    def __lshift__(self, bits: int) -> Vec:
+        return self._apply("shl", bits)
+
+    def __rshift__(self, bits: int) -> Vec:
+        return self._apply("ashr", bits)
 
     def __add__(self, other: Number) -> Vec:
-        return self._apply("fadd", other)
+        return self._apply("add", other)
 
     def __sub__(self, other: Number) -> Vec:
-        return self._apply("fsub", other)
+        return self._apply("sub", other)
 
     def __mul__(self, other: Number) -> Vec:
-        return self._apply("fmul", other)
+        return self._apply("mul", other)
 
     def __truediv__(self, other: Number) -> Vec:
-        return self._apply("fdiv", other)
+        return self._apply("div", other)
 
     def __rsub__(self, other: float) -> Vec:
         return self.like(other) - self
@@ -215,14 +245,8 @@ class Vec(Value):
     __rmul__ = __mul__
 
     def multiply_add(self, factor: float, addend: Vec) -> Vec:
-        """Written with operators, a factor of 2 would become an addition of its own."""
+        """self * factor + addend as one instruction. With operators, a factor of 2 would become an addition."""
         return self.call("fmuladd", self.like(factor), addend)
-
-    def plus_product(self, a: Vec, b: Vec) -> Vec:
-        """In this vector's register. LLVM would take that of a factor which is not needed again, and then copy back."""
-        if self.lanes == 16 and target().has("avx512f"):
-            return Vec(_assembly("vfmadd231ps $3, $2, $0", "=v,0,v,v", self.value, a.value, b.value))
-        return a * b + self
 
     def __gt__(self, other: Number) -> Bool:
         return Bool(builder().fcmp_ordered(">", self.value, self.like(other).value))
@@ -237,10 +261,14 @@ class Vec(Value):
         return Bool(builder().fcmp_unordered("uno", self.value, self.value))
 
     def maximum(self, other: Number) -> Vec:
-        """A NaN in `self` comes through, here and in `minimum`."""
+        """The larger value. Like `minimum`, it passes on a NaN in `self`, but may drop one in `other`."""
         if target().is_arm:
             return self.call("maximum", self.like(other))
         return select(self < other, self.like(other), self)
+
+    def strict_maximum(self, other: Vec) -> Vec:
+        """The larger value, or NaN if either is NaN. On x86 this costs one more instruction than `maximum`."""
+        return self.maximum(other) if target().is_arm else select(other.is_nan(), other, self.maximum(other))
 
     def minimum(self, other: Number) -> Vec:
         if target().is_arm:
@@ -254,8 +282,12 @@ class Vec(Value):
 
     def shuffle(self, lanes: Sequence[int], second: Vec | None = None) -> Vec:
         """The listed lanes. Those of `second` are numbered after this vector's."""
-        mask = ir.VectorType(I32, len(lanes))(list(lanes))
+        mask = ir.VectorType(INT32, len(lanes))(list(lanes))
         return Vec(builder().shuffle_vector(self.value, (self if second is None else second).value, mask))
+
+    def lane(self, index: int) -> Int:
+        """One lane of a vector of integers that are not negative."""
+        return Int(builder().zext(builder().extract_element(self.value, INT32(index)), INT64))
 
     def before_store(self) -> Vec:
         """The same value, for a store between two long runs of multiply-adds.
@@ -271,14 +303,15 @@ class Vec(Value):
         return Bool(builder().icmp_unsigned("!=", bits, bits.type(0)))
 
 
-def as_floats(number: Int, lanes: int) -> Vec:
-    scalar = builder().insert_element(ir.VectorType(F32, 1)(None), builder().sitofp(number.value, F32), I32(0))
-    return Vec(scalar).shuffle([0] * lanes)
+def broadcast(number: Int, lanes: int, dtype: DType = F32) -> Vec:
+    """An integer that fits 32 bits, in every lane."""
+    scalar = builder().insert_element(ir.VectorType(INT32, 1)(None), builder().trunc(number.value, INT32), INT32(0))
+    return Vec(scalar).cast(dtype).shuffle([0] * lanes)
 
 
 def prefix_mask(count: Int, lanes: int) -> Bool:
     """True in the first `count` lanes."""
-    return Vec.iota(lanes) < as_floats(count, lanes)
+    return Vec.iota(lanes) < broadcast(count, lanes)
 
 
 def concat(elements: Sequence[Vec]) -> Vec:
@@ -293,26 +326,38 @@ V = TypeVar("V", bound=Value)
 
 
 def select(condition: Bool, then: V, otherwise: V) -> V:
-    return type(then)(builder().select(condition.value, then.value, otherwise.value))
+    return then.holding(builder().select(condition.value, then.value, otherwise.value))
 
 
 class Ptr(Value):
-    """The address of a float. Adding n moves n floats on."""
+    """The address of elements of one dtype. Adding n moves n elements on."""
 
-    def __add__(self, offset: Index) -> Ptr:
+    def __init__(self, value: Any, dtype: DType) -> None:
+        self.value, self.dtype = value, dtype
+
+    def holding(self, value: Any) -> Self:
+        return type(self)(value, self.dtype)
+
+    def view(self, dtype: DType) -> Ptr:
+        """The same address, for elements of another type."""
+        return Ptr(self.value, dtype)
+
+    def __add__(self, offset: Index) -> Self:
         if isinstance(offset, int) and offset == 0:
             return self
-        return Ptr(builder().gep(self.value, [integer(offset)], source_etype=F32))
+        return self.holding(builder().gep(self.value, [integer(offset)], source_etype=IR_TYPES[self.dtype]))
 
     def load(self, lanes: int) -> Vec:
-        return Vec(builder().load(self.value, typ=ir.VectorType(F32, lanes), align=4))
+        vector = ir.VectorType(IR_TYPES[self.dtype], lanes)
+        return Vec(builder().load(self.value, typ=vector, align=self.dtype.itemsize))
 
     def broadcast(self, lanes: int) -> Vec:
-        """One float, in every lane."""
+        """One element, in every lane."""
         return self.load(1).shuffle([0] * lanes)
 
     def store(self, vector: Vec) -> None:
-        builder().store(vector.value, self.value, align=4)
+        assert vector.dtype == self.dtype
+        builder().store(vector.value, self.value, align=self.dtype.itemsize)
 
     def load_many(self, count: int, stride: int, lanes: int) -> list[Vec]:
         return [(self + i * stride).load(lanes) for i in range(count)]
@@ -321,56 +366,37 @@ class Ptr(Value):
         for i, vector in enumerate(vectors):
             (self + i * stride).store(vector)
 
-    def load_int(self) -> Int:
-        """An int32 that lies in the place of a float."""
-        return Int(builder().sext(builder().load(self.value, typ=I32), I64))
+    def __getitem__(self, index: Index) -> Int:
+        """One element of a table of signed integers."""
+        return Int(builder().sext(builder().load((self + index).value, typ=IR_TYPES[self.dtype]), INT64))
 
-    def store_int(self, number: Index) -> None:
-        builder().store(builder().trunc(integer(number), I32), self.value)
+    def __setitem__(self, index: Index, number: Index) -> None:
+        builder().store(builder().trunc(integer(number), IR_TYPES[self.dtype]), (self + index).value)
 
-    def load_bytes(self, offset: Index, count: int) -> Vec:
-        """Unsigned bytes, `offset` bytes on, as floats."""
-        address = builder().gep(self.value, [integer(offset)], source_etype=I8)
-        raw = builder().load(address, typ=ir.VectorType(I8, count), align=1)
-        return Vec(builder().sitofp(builder().zext(raw, ir.VectorType(I32, count)), ir.VectorType(F32, count)))
-
-    def store_bytes(self, offset: Index, vector: Vec, lanes: Sequence[int]) -> None:
-        """The listed lanes, which must be from 0 to 255, rounded down."""
-        whole = builder().fptosi(vector.value, ir.VectorType(I32, vector.lanes))
-        raw = builder().trunc(whole, ir.VectorType(I8, vector.lanes))
-        chosen = builder().shuffle_vector(raw, raw, ir.VectorType(I32, len(lanes))(list(lanes)))
-        builder().store(chosen, builder().gep(self.value, [integer(offset)], source_etype=I8), align=1)
-
-    def prefetch(self, floats: int) -> None:
-        """Starts to bring that many floats into the level 2 cache. Any address is harmless."""
-        for line in range(0, floats, LINE):
-            intrinsic("llvm.prefetch.p0", VOID, (self + line).value, I32(0), I32(2), I32(1))
+    def prefetch(self, count: int) -> None:
+        """Starts to bring `count` elements into the level 2 cache. Any address is harmless."""
+        for line in range(0, count, per_line(self.dtype)):
+            intrinsic("llvm.prefetch.p0", VOID, (self + line).value, INT32(0), INT32(2), INT32(1))
 
     def prefetch_for_write(self) -> None:
-        """Starts to take this line from the other cores, for writing."""
-        intrinsic("llvm.prefetch.p0", VOID, self.value, I32(1), I32(3), I32(1))
+        """Starts to take this cache line from the other cores."""
+        intrinsic("llvm.prefetch.p0", VOID, self.value, INT32(1), INT32(3), INT32(1))
 
 
-class Words(Value):
+class Words(Ptr):
     """The address of 64-bit words, each an integer or a pointer."""
 
-    def __add__(self, offset: Index) -> Words:
-        return Words(builder().gep(self.value, [integer(offset)], source_etype=I64))
-
-    def __getitem__(self, index: Index) -> Int:
-        return Int(builder().load((self + index).value, typ=I64))
-
-    def floats(self, index: Index) -> Ptr:
-        return Ptr(builder().load((self + index).value, typ=POINTER))
+    def pointer(self, index: Index, dtype: DType) -> Ptr:
+        return Ptr(builder().load((self + index).value, typ=POINTER), dtype)
 
     def words(self, index: Index) -> Words:
-        return Words(self.floats(index).value)
+        return Words(self.pointer(index, I64).value, I64)
 
     def load_atomic(self) -> Int:
-        return Int(builder().load_atomic(self.value, "seq_cst", 8, typ=I64))
+        return Int(builder().load_atomic(self.value, "seq_cst", 8, typ=INT64))
 
     def add_atomic(self, amount: Index) -> Int:
-        """Gives the value from before."""
+        """Returns the word as it was before the addition."""
         return Int(builder().atomic_rmw("add", self.value, integer(amount), "seq_cst"))
 
     def store_atomic(self, value: Index) -> None:
@@ -383,9 +409,9 @@ class Words(Value):
 
 
 def table_of(numbers: Sequence[int]) -> Ptr:
-    """Constant int32s, in the places of floats."""
+    """A table of constant int32s, stored beside the code."""
     data, module = bytearray(array("i", numbers)), builder().module
-    table = ir.GlobalVariable(module, ir.ArrayType(I8, len(data)), module.get_unique_name("table"))
+    table = ir.GlobalVariable(module, ir.ArrayType(IR_TYPES[U8], len(data)), module.get_unique_name("table"))
     table.initializer, table.global_constant, table.linkage = table.value_type(data), True, "private"
-    table.align, table.type = 4 * LINE, POINTER
-    return Ptr(table).opaque()
+    table.align, table.type = LINE_BYTES, POINTER
+    return Ptr(table, I32).opaque()

@@ -1,4 +1,4 @@
-"""From a generator to the address of its machine code, by way of the cache."""
+"""The JIT: from a generator to IR, to machine code in the cache, to an address in this process."""
 
 import ctypes
 import functools
@@ -12,11 +12,14 @@ import llvmlite.binding as llvm
 
 from dusknet.engines.native.codegen import cache
 from dusknet.engines.native.codegen.dsl import Index, Words, write_function
-from dusknet.engines.native.codegen.target import Target, host
+from dusknet.engines.native.codegen.target import Target
+from dusknet.errors import DusknetError
 
 
 class Generator(Protocol):
     """Writes one function. Its repr must tell it from every generator that writes another."""
+
+    def __hash__(self) -> int: ...
 
     def generate(self, first: Words, second: Words, /) -> "Index | None": ...
 
@@ -28,11 +31,11 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM in the midd
 
 
 def address_of(generator: Generator, target: Target) -> int:
-    """Loaded code stays for the life of the process, and every model shares it."""
-    name = cache.name_for(generator, target)
+    """The address of the generated function. Loaded code stays for the life of the process, and models share it."""
+    name = cache.key_for(generator, target)
     with _lock:
         if name not in _addresses:
-            machine_code = cache.kept(name, lambda: object_code(generator, target))
+            machine_code = cache.get(name, lambda: object_code(generator, target))
             linker = _linker()
             linker.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
             linker.finalize_object()
@@ -40,9 +43,10 @@ def address_of(generator: Generator, target: Target) -> int:
         return _addresses[name]
 
 
-def function_of(generator: Generator) -> Callable[[Any, Any], int]:
-    """For Python to call. Other threads run meanwhile."""
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(address_of(generator, host()))
+@functools.lru_cache(maxsize=256, typed=True)
+def function_of(generator: Generator, target: Target) -> Callable[[Any, Any], int]:
+    """The generated function as a Python callable, which releases the GIL while it runs."""
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)(address_of(generator, target))
 
 
 def object_code(generator: Generator, target: Target) -> bytes:
@@ -55,10 +59,10 @@ def assembly(generator: Generator, target: Target) -> str:
 
 def _optimised(generator: Generator, target: Target) -> Any:
     machine = _machine(target)
-    module = llvm.parse_assembly(write_function(cache.name_for(generator, target), target, generator.generate))
+    module = llvm.parse_assembly(write_function(cache.key_for(generator, target), target, generator.generate))
     gc.collect(1)  # the IR's objects refer to one another, and would pile up from kernel to kernel
     module.data_layout = str(machine.target_data)
-    # The kernels are vectorised and unrolled as written, so tidying is all that they need.
+    # The kernels are vectorised and unrolled as written, so they need only clean-up passes.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
@@ -77,6 +81,13 @@ def _machine(target: Target) -> Any:
 @functools.cache
 def _linker() -> Any:
     _initialise()
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise DusknetError(
+            "this process may not make executable memory, which dusknet's generated kernels need; "
+            "allow it (systemd: MemoryDenyWriteExecute=no; SELinux: execmem)"
+        ) from error
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
 

@@ -7,18 +7,15 @@ from typing import Any
 
 from llvmlite import ir
 
-from dusknet.engines.native.codegen.dsl import I32, Vec, builder, intrinsic, select, target
+from dusknet.engines.native.codegen.dsl import INT32, Vec, intrinsic, select, target
+from dusknet.engines.native.codegen.dtypes import F32, I32
 
 _MANTISSA_BITS = 23
-ROUNDER = 1.5 * 2**_MANTISSA_BITS
-"""Adding this leaves the nearest whole number in the low bits."""
+ROUNDER: float = 1.5 * 2**_MANTISSA_BITS
+"""Adding this to a float leaves the nearest integer in the low bits of the sum."""
 
 _EXP2 = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272)
-"""2**x for |x| <= 1/2, to 1e-7."""
-
-
-def _bits(x: Vec) -> Any:
-    return builder().bitcast(x.value, ir.VectorType(I32, x.lanes))
+"""The coefficients of a polynomial that gives 2**x for |x| <= 1/2, to 1e-7."""
 
 
 def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
@@ -29,20 +26,19 @@ def _polynomial(x: Vec, coefficients: Sequence[float]) -> Vec:
 
 
 def _avx512(instruction: str, x: Vec, second: Any) -> Vec:
-    unmasked, usual_rounding = (x.value, ir.IntType(16)(-1)), I32(4)
+    unmasked, usual_rounding = (x.value, ir.IntType(16)(-1)), INT32(4)
     name = f"llvm.x86.avx512.mask.{instruction}.ps.512"
     return Vec(intrinsic(name, x.value.type, x.value, second, *unmasked, usual_rounding))
 
 
 def exp2(x: Vec) -> Vec:
-    """Is 0 from -127 down and infinite from 128 up."""
+    """2**x, which is 0 from -127 down and infinite from 128 up."""
     if x.lanes == 16 and target().has("avx512dq"):
-        fraction = _avx512("reduce", x, I32(0))  # what is left after rounding
+        fraction = _avx512("reduce", x, INT32(0))  # x - round(x)
         return _avx512("scalef", _polynomial(fraction, _EXP2), (x - fraction).value)
     x = x.maximum(-127).minimum(128)
     biased = x + (ROUNDER + 127)
-    bits = _bits(biased)
-    power_of_two = Vec(builder().bitcast(builder().shl(bits, bits.type(_MANTISSA_BITS)), x.value.type))
+    power_of_two = (biased.bitcast(I32) << _MANTISSA_BITS).bitcast(F32)
     return _polynomial(x - (biased - (ROUNDER + 127)), _EXP2) * power_of_two
 
 
@@ -51,15 +47,13 @@ def exp(x: Vec) -> Vec:
 
 
 def log2(x: Vec) -> Vec:
-    """For positive, finite x."""
-    bits = _bits(x)
-    shift = bits.type(_MANTISSA_BITS)
+    """The binary logarithm of positive, finite values."""
     # x = 2**exponent * m, with m between the root of 1/2 and the root of 2
-    exponent = builder().ashr(builder().sub(bits, _bits(x.like(math.sqrt(0.5)))), shift)
-    m = Vec(builder().bitcast(builder().sub(bits, builder().shl(exponent, shift)), x.value.type))
+    exponent = (x.bitcast(I32) - x.like(math.sqrt(0.5)).bitcast(I32)) >> _MANTISSA_BITS
+    m = (x.bitcast(I32) - (exponent << _MANTISSA_BITS)).bitcast(F32)
     t = (m - 1) / (m + 1)
     series = _polynomial(t * t, [2 / (k * math.log(2)) for k in (1, 3, 5, 7)])
-    return t * series + Vec(builder().sitofp(exponent, x.value.type))
+    return t * series + exponent.cast(F32)
 
 
 def power(x: Vec, exponent: float) -> Vec:
@@ -68,7 +62,7 @@ def power(x: Vec, exponent: float) -> Vec:
         positive = exp2(log2(x) * exponent)
         at_zero = 0 if exponent > 0 else math.inf
         return select(x > 0, positive, x.call("sqrt") + at_zero)  # NaN for a negative base
-    # Binary powers, from the fourth root up
+    # Exponentiation by squaring, starting from the fourth root
     root = x.call("sqrt")
     factors, result = [root.call("sqrt"), root, x], x.like(1)
     for bit in range(int(quarters).bit_length()):
@@ -84,13 +78,13 @@ def sigmoid(x: Vec) -> Vec:
 
 
 def tanh(x: Vec) -> Vec:
-    near_zero = x * _polynomial(x * x, [1, -1 / 3, 2 / 15])  # where the other form cancels
+    near_zero = x * _polynomial(x * x, [1, -1 / 3, 2 / 15])  # the sigmoid form loses digits there
     return select(x.call("fabs") < 0.1, near_zero, 2 * sigmoid(2 * x) - 1)
 
 
 def truncate(x: Vec) -> Vec:
-    """For what fits an int32."""
-    return Vec(builder().sitofp(builder().fptosi(x.value, ir.VectorType(I32, x.lanes)), x.value.type))
+    """Rounds towards zero. The values must fit an int32."""
+    return x.cast(I32).cast(F32)
 
 
 def floor(x: Vec) -> Vec:
@@ -100,7 +94,7 @@ def floor(x: Vec) -> Vec:
 
 
 def reduce_lanes(x: Vec, combine: Callable[[Vec, Vec], Vec]) -> Vec:
-    """Combines all the lanes into one."""
+    """A horizontal reduction: all the lanes, combined into a vector of one."""
     while (half := x.lanes // 2) > 0:
         x = combine(x.shuffle(range(half)), x.shuffle(range(half, 2 * half)))
     return x

@@ -1,50 +1,65 @@
-"""Kernels that work out each output vector on its own: formulas, rearrangements and reductions."""
+"""Kernels that compute each output vector on its own: a bare epilogue, and rearrangements of a map."""
 
-import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dusknet.engines.native.codegen.control_flow import Var, loop
-from dusknet.engines.native.codegen.dsl import Index, Int, Ptr, Vec, concat, const, prefix_mask, select
-from dusknet.engines.native.codegen.target import LINE
-from dusknet.engines.native.codegen.vector_math import reduce_lanes
-from dusknet.engines.native.kernels.base import Access, Arguments, Kernel, Layout, RowKernel
-from dusknet.engines.native.kernels.epilogue import EpilogueEmitter
+from dusknet.engines.native.codegen import F32, I32, U8, Index, Int, Ptr, Vec, concat, loop, per_line, select
+from dusknet.engines.native.codegen.dtypes import LINE_BYTES
+from dusknet.engines.native.kernels import Access, Arguments, Bounds, Epilogue, EpilogueEmitter, Kernel, Layout
+from dusknet.engines.native.kernels.base import divide, grid
 from dusknet.graph.ops import Window
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True)
+class RowKernel(Kernel):
+    """A kernel whose bounds count the result's rows and channels."""
+
+    epilogue: Epilogue
+
+    @property
+    def loads(self) -> float:
+        """Loads or multiply-adds for each vector of the result, by which the cost model prices it."""
+        return 0
+
+    def band(self, top: int, bottom: int) -> Bounds:
+        return (top, bottom, 0, self.epilogue.layout.padded)
+
+    def tasks(self, count: int) -> list[Bounds]:
+        rows = divide(self.epilogue.layout.total_rows, count)
+        return grid(rows, divide(self.epilogue.layout.padded, count // len(rows), per_line()))
+
+
+class Pixel(NamedTuple):
     sample: Index
     y: Int
     x: Int
 
 
 class Elementwise(RowKernel):
-    """The output's formula and nothing else. Subclasses give it a result to start from."""
+    """An epilogue on its own. Subclasses give it a `result` to start from, which they read from `sources` maps."""
 
     sources = 0
 
-    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec | None:
+    def result(self, sources: list[Ptr], at: Pixel, channel: Int) -> Vec | None:
         return None
 
     def accesses(self) -> Sequence[Access | None]:
-        return () if self.sources else self.output.accesses()
+        return () if self.sources else self.epilogue.accesses()
 
-    def emit(self, call: Arguments) -> None:
-        layout = self.output.layout
-        sources, writer = call.operands(self.sources), EpilogueEmitter(self.output, call)
-        for line in loop(call.first, call.last):
-            sample, y = layout.locate(line)
+    def emit(self, arguments: Arguments) -> None:
+        layout = self.epilogue.layout
+        sources, epilogue = arguments.operands(self.sources), EpilogueEmitter(self.epilogue, arguments)
+        for row in loop(arguments.first, arguments.last):
+            sample, y = layout.locate(row)
             for x in loop(layout.width):
-                for channel in loop(call.first_channel, call.last_channel, layout.lanes):
-                    writer.look_ahead(line * layout.width + x, channel)
-                    writer.write(self.result(sources, Place(sample, y, x), channel), line * layout.width + x, channel)
+                for channel in loop(arguments.first_channel, arguments.last_channel, layout.lanes):
+                    epilogue.prefetch_ahead(row * layout.width + x, channel)
+                    epilogue.store(self.result(sources, Pixel(sample, y, x), channel), row * layout.width + x, channel)
 
 
 class Axis(NamedTuple):
-    """Epilogue position i reads the source at start + i * step // repeat, which is zero if outside."""
+    """Output position i reads the source at start + i * step // repeat, or a zero if that lies outside."""
 
     start: int = 0
     step: int = 1
@@ -59,7 +74,7 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class Resample(Elementwise):
-    """Whole pixels moved about: upsampling, cropping, striding and padding."""
+    """Moves whole pixels: upsampling, cropping, striding and padding."""
 
     source: Layout
     rows: Axis
@@ -69,39 +84,38 @@ class Resample(Elementwise):
 
     def accesses(self) -> Sequence[Access | None]:
         window = Window(1, self.rows.step, -self.rows.start)
-        return [Access(self.source, window, self.rows.repeat), *self.output.accesses()]
+        return [Access(self.source, window, self.rows.repeat), *self.epilogue.accesses()]
 
-    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec:
-        source, output = self.source, self.output.layout
+    def result(self, sources: list[Ptr], at: Pixel, channel: Int) -> Vec:
+        source, output = self.source, self.epilogue.layout
         y, x = self.rows.source(at.y), self.columns.source(at.x)
 
         def load(y: Int, x: Int) -> Vec:
             return (sources[0] + source.offset(at.sample, y, x) + channel).load(output.lanes)
 
-        if self.rows.stays_within(output.height, source.height) and self.columns.stays_within(
-            output.width, source.width
-        ):
+        rows_are_real = self.rows.stays_within(output.height, source.height)
+        if rows_are_real and self.columns.stays_within(output.width, source.width):
             return load(y, x)
-        nearest = load(y.nearest_in(source.height), x.nearest_in(source.width))
+        nearest = load(y.clamp(source.height), x.clamp(source.width))
         return select(y.within(source.height) & x.within(source.width), nearest, nearest.like(0))
 
 
 @dataclass(frozen=True)
-class Lookup(Elementwise):
-    """Any rearrangement of one sample. A table has, for each output, 1 + its offset in the source, or 0 for a zero."""
+class Gather(Elementwise):
+    """Any rearrangement of one sample. An int32 table has 1 + each output's offset in the source, or 0 for a zero."""
 
     pads: bool
 
     sources = 2
 
     @property
-    def reads(self) -> float:
-        return self.output.layout.lanes
+    def loads(self) -> float:
+        return self.epilogue.layout.lanes
 
-    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec:
-        (source, table), layout = sources, self.output.layout
-        entries = table + ((at.y * layout.width + at.x) * layout.padded + channel)
-        return concat([self._element(source, (entries + lane).load_int()) for lane in range(layout.lanes)])
+    def result(self, sources: list[Ptr], at: Pixel, channel: Int) -> Vec:
+        (source, table), layout = sources, self.epilogue.layout
+        entries = table.view(I32) + ((at.y * layout.width + at.x) * layout.padded + channel)
+        return concat([self._element(source, entries[lane]) for lane in range(layout.lanes)])
 
     def _element(self, source: Ptr, entry: Int) -> Vec:
         if not self.pads:
@@ -109,88 +123,13 @@ class Lookup(Elementwise):
         return select(entry > 0, (source + (entry - 1).maximum(0)).load(1), Vec.full(0, 1))
 
 
-_COMBINE: dict[str, tuple[Callable[[Vec, Vec], Vec], float]] = {
-    "sum": (operator.add, 0),
-    "max": (Vec.maximum, -math.inf),
-}
-
-
 @dataclass(frozen=True)
-class Reduction(Elementwise):
-    """Sums, or takes the largest, along the axes on which the output is smaller than the source."""
+class Memmove(Kernel):
+    """Copies memory to the same address or a lower one. Bounds count bytes, in multiples of 16."""
 
-    source: Layout
-    function: str
-
-    sources = 1
-
-    @property
-    def reads(self) -> float:
-        output = self.output.layout
-        return self.source.pixels * self.source.vectors / (output.pixels * output.vectors)
-
-    def accesses(self) -> Sequence[Access | None]:
-        by_line = self.source.lines == self.output.layout.lines
-        return [Access(self.source), *self.output.accesses()] if by_line else ()
-
-    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec:
-        source, output = self.source, self.output.layout
-        combine, neutral = _COMBINE[self.function]
-        across_channels = output.channels < source.channels
-        total = Var(Vec.full(neutral, source.lanes))
-        for sample in loop(source.samples // output.samples):
-            # A subtotal for each row keeps long sums accurate, and lets rows overlap in the processor.
-            for i in loop(source.height // output.height):
-                subtotal = Var(Vec.full(neutral, source.lanes))
-                for j in loop(source.width // output.width):
-                    pixel = sources[0] + source.offset(sample + at.sample, at.y + i, at.x + j)
-                    value = self._all_channels(pixel) if across_channels else (pixel + channel).load(source.lanes)
-                    subtotal.value = combine(subtotal.value, value)
-                total.value = combine(total.value, subtotal.value)
-        return reduce_lanes(total.value, combine).shuffle([0] * output.lanes) if across_channels else total.value
-
-    def _all_channels(self, pixel: Ptr) -> Vec:
-        combine, neutral = _COMBINE[self.function]
-        lanes = self.source.lanes
-        last = self.source.padded - lanes
-        real = prefix_mask(const(self.source.channels - last), lanes)
-        total = Var(select(real, (pixel + last).load(lanes), Vec.full(neutral, lanes)))
-        for channel in loop(0, last, lanes):
-            total.value = combine(total.value, (pixel + channel).load(lanes))
-        return total.value
-
-
-@dataclass(frozen=True)
-class DepthMax(Elementwise):
-    source: Layout
-
-    sources = 1
-
-    @property
-    def reads(self) -> float:
-        return self.source.channels / self.output.layout.channels
-
-    def result(self, sources: list[Ptr], at: Place, channel: Int) -> Vec:
-        source, lanes, period = self.source, self.output.layout.lanes, self.output.layout.channels
-        pixel = sources[0] + source.offset(*at)
-        whole_periods = source.channels // period * period
-        best = Var((pixel + channel).load(lanes))
-        for start in loop(period, whole_periods, period):
-            best.value = best.value.maximum((pixel + channel + start).load(lanes))
-        if whole_periods < source.channels:
-            start = channel + whole_periods
-            value = (pixel + start.minimum(source.channels - 1)).load(lanes)
-            best.value = select(prefix_mask(source.channels - start, lanes), best.value.maximum(value), best.value)
-        return best.value
-
-
-@dataclass(frozen=True)
-class Move(Kernel):
-    """Copies floats to the same place or an earlier one. Parts count floats, in multiples of four."""
-
-    def emit(self, call: Arguments) -> None:
-        source, destination = call.operands(2)
-        whole = call.last // LINE * LINE
-        for first, last, step in ((call.first, whole, LINE), (whole, call.last, 4)):
-            for offset in loop(first, last, step):
-                (destination + offset).store((source + offset).load(step))
+    def emit(self, arguments: Arguments) -> None:
+        source, destination = arguments.operand(U8), arguments.operand(U8)
+        whole = arguments.last // LINE_BYTES * LINE_BYTES
+        for first, last, step in ((arguments.first, whole, LINE_BYTES), (whole, arguments.last, 16)):
+            for offset in loop(first, last, step):  # not as bytes, whose vectors some processors would split
+                (destination + offset).view(F32).store((source + offset).view(F32).load(step // F32.itemsize))

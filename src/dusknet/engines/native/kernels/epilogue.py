@@ -1,95 +1,115 @@
-"""The way of a kernel's results through its formula into memory."""
+"""The epilogue: elementwise ops (activation, shortcut, sam...) fused into a kernel before its results' store."""
 
 import functools
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from dusknet.engines.native.codegen import vector_math
-from dusknet.engines.native.codegen.control_flow import loop, when
-from dusknet.engines.native.codegen.dsl import Bool, Index, Int, Vec
-from dusknet.engines.native.codegen.target import LINE
-from dusknet.engines.native.kernels.base import Arguments, Epilogue, Term, ceil_div
+from dusknet.engines.native.codegen import Bool, Index, Int, Vec, loop, per_line, vector_math, when
+from dusknet.engines.native.kernels.base import Arguments
+from dusknet.engines.native.kernels.layout import Access, Layout, ceil_div
 
-_LEAD = 512
-"""Floats of work by which a prefetch runs ahead."""
+_PREFETCH_DISTANCE = 512
+"""Elements of work by which `prefetch_ahead` runs ahead."""
+
+
+class Term(NamedTuple):
+    """A step of an epilogue: the kernel's "result", an "operand" map, a "number", or a function of earlier terms."""
+
+    function: str
+    arguments: tuple[int, ...] = ()
+    """The indices of the earlier terms, or the index of the operand."""
+    number: float = 0
+
+
+class Epilogue(NamedTuple):
+    """The map that a kernel writes, and the terms that its results pass through. The last term is stored."""
+
+    layout: Layout
+    terms: tuple[Term, ...] = (Term("result"),)
+    operands: tuple[Layout, ...] = ()
+
+    def accesses(self) -> list[Access]:
+        return [Access(self.layout, writes=True), *map(Access, self.operands)]
 
 
 class EpilogueEmitter:
-    """Applies an Epilogue's formula and stores the value. It takes the call's next operands."""
+    """Emits an epilogue's arithmetic, stores and prefetches. The destination and operands are the call's next."""
 
-    def __init__(self, output: Epilogue, call: Arguments) -> None:
-        self._output = output
-        self._destination, *self._operands = call.operands(1 + len(output.operands))
+    def __init__(self, epilogue: Epilogue, arguments: Arguments) -> None:
+        self._layout, self._terms, layouts = epilogue
+        self._destination = arguments.operand(self._layout.dtype)
+        self._operands = [(layout, arguments.operand(layout.dtype)) for layout in layouts]
 
-    def write(self, result: Vec | None, pixel: Int, channel: Index, step: int = 0) -> None:
-        """Writes the pixel `step` after `pixel`. Constant steps make for simple addresses."""
-        layout = self._output.layout
+    def store(self, result: Vec | None, pixel: Int, channel: Index, step: int = 0) -> None:
+        """Finishes one vector of the pixel `step` after `pixel`. A constant step makes for a simple address."""
         values: list[Vec] = []
-        for term in self._output.formula:
+        for term in self._terms:
             function, arguments, number = term
             if function == "result":
                 assert result is not None
                 values.append(result)
             elif function in ("number", "operand"):
-                values.append(self._given(term, pixel, channel, step))
+                values.append(self._load(term, pixel, channel, step))
             elif function == "power":
                 values.append(vector_math.power(values[arguments[0]], number))
             else:
                 values.append(vector_math.FUNCTIONS[function](*(values[i] for i in arguments)))
-        (self._destination + (pixel * layout.stride + channel) + step * layout.stride).store(values[-1])
+        stride = self._layout.stride
+        (self._destination + (pixel * stride + channel) + step * stride).store(values[-1])
 
     @contextmanager
-    def when_needed(self, pixel: Int, count: int, first: Int, last: Int) -> Iterator[None]:
-        """Passes over the work for some pixels and channels, if the formula will choose a number for all of them."""
-        function, arguments, _ = self._output.formula[-1]
-        terms = [self._output.formula[index] for index in arguments[:3] if function == "if_greater"]
-        if not terms or not all(map(self._is_one_float, terms)):
+    def unless_masked(self, pixel: Int, count: int, first_channel: Int, last_channel: Int) -> Iterator[None]:
+        """Skips the enclosed work if the last term is a per-pixel mask that discards the result of all `count` pixels.
+
+        The objectness gate makes such masks.
+        """
+        function, arguments, _ = self._terms[-1]
+        terms = [self._terms[index] for index in arguments[:3] if function == "if_greater"]
+        if not terms or not all(map(self._is_per_pixel, terms)):
             yield
             return
 
-        def takes_number(step: int) -> Bool:
-            left, right = (self._given(term, pixel, 0, step) for term in terms[:2])
+        def is_masked(step: int) -> Bool:
+            left, right = (self._load(term, pixel, 0, step) for term in terms[:2])
             return left > right
 
-        layout = self._output.layout
-        all_do = functools.reduce(operator.and_, map(takes_number, range(count))).first_lane()
-        with when(~all_do):
+        all_masked = functools.reduce(operator.and_, map(is_masked, range(count))).first_lane()
+        with when(~all_masked):
             yield
-        with when(all_do):
+        with when(all_masked):
             for each in loop(pixel, pixel + count):
-                for channel in loop(first, last, layout.lanes):
-                    (self._destination + (each * layout.stride + channel)).store(self._given(terms[2], each, 0, 0))
+                for channel in loop(first_channel, last_channel, self._layout.lanes):
+                    (self._destination + (each * self._layout.stride + channel)).store(self._load(terms[2], each, 0, 0))
 
-    def prefetch_for_write(self, pixel: Int, channel: Index, channels: int) -> None:
-        """Starts to fetch the cache lines that `write` will need there."""
-        whole = self._output.layout
-        for line in range(0, channels, LINE):
-            (self._destination + (pixel * whole.stride + channel) + line).prefetch_for_write()
-        for layout, address in zip(self._output.operands, self._operands, strict=True):
-            if layout.pixels == whole.pixels and layout.channels > 1:
+    def prefetch(self, pixel: Int, channel: Index, channels: int) -> None:
+        """Starts to fetch the cache lines that `store` will write and read for some channels of a pixel."""
+        for line in range(0, channels, per_line(self._layout.dtype)):
+            (self._destination + (pixel * self._layout.stride + channel) + line).prefetch_for_write()
+        for layout, address in self._operands:
+            if layout.pixels == self._layout.pixels and layout.channels > 1:
                 (address + (pixel * layout.stride + channel)).prefetch(channels)
 
-    def look_ahead(self, pixel: Int, channel: Index) -> None:
-        """Prefetches from maps that are slices of others, whose gaps the processor does not see past."""
-        whole = self._output.layout
-        for layout, address in zip((whole, *self._output.operands), (self._destination, *self._operands), strict=True):
-            if layout.pixels == whole.pixels and layout.stride > layout.padded + LINE:
-                later = ceil_div(_LEAD, layout.padded) * layout.stride
+    def prefetch_ahead(self, pixel: Int, channel: Index) -> None:
+        """Prefetches later pixels of maps that are channel slices, whose gaps defeat the hardware prefetcher."""
+        for layout, address in [(self._layout, self._destination), *self._operands]:
+            if layout.pixels == self._layout.pixels and layout.stride > layout.padded + per_line(layout.dtype):
+                later = ceil_div(_PREFETCH_DISTANCE, layout.padded) * layout.stride
                 (address + (pixel * layout.stride + channel) + later).prefetch(1)
 
-    def _is_one_float(self, term: Term) -> bool:
-        """For a whole pixel."""
+    def _is_per_pixel(self, term: Term) -> bool:
+        """Whether a term is loaded, and has one value for all of a pixel's channels."""
         if term.function == "operand":
-            return self._output.operands[term.arguments[0]].channels == 1
+            return self._operands[term.arguments[0]][0].channels == 1
         return term.function == "number"
 
-    def _given(self, term: Term, pixel: Int, channel: Index, step: int) -> Vec:
+    def _load(self, term: Term, pixel: Int, channel: Index, step: int) -> Vec:
         """A number, or an operand broadcast along the axes on which it has size 1."""
+        whole = self._layout
         if term.function == "number":
-            return Vec.full(term.number, self._output.layout.lanes)
-        (index,) = term.arguments
-        own, whole, address = self._output.operands[index], self._output.layout, self._operands[index]
+            return Vec.full(term.number, whole.lanes)
+        own, address = self._operands[term.arguments[0]]
         if own.channels > 1:
             address += channel
         if own.pixels == whole.pixels:

@@ -1,4 +1,4 @@
-"""Windows that slide over each channel on its own: depthwise convolution and max pooling."""
+"""Depthwise convolution and max pooling, whose windows slide over each channel on its own."""
 
 import itertools
 import math
@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.codegen.control_flow import Var, loop, spans
-from dusknet.engines.native.codegen.dsl import Int, Ptr, Vec, target
-from dusknet.engines.native.codegen.target import LINE
-from dusknet.engines.native.kernels.base import Access, Arguments, Layout, RowKernel, ceil_div
-from dusknet.engines.native.kernels.epilogue import EpilogueEmitter
-from dusknet.engines.native.kernels.gemm.microkernel import Blocks
-from dusknet.engines.native.kernels.gemm.packing import CHANNEL, COLUMN, ROW, Packing
+from dusknet.engines.native.codegen import Int, Ptr, Var, Vec, loop, per_line, spans
+from dusknet.engines.native.codegen.dsl import target
+from dusknet.engines.native.kernels import Access, Arguments, EpilogueEmitter, Layout, ceil_div
+from dusknet.engines.native.kernels.elementwise import RowKernel
+from dusknet.engines.native.kernels.gemm.packing import CHANNEL, COLUMN, ROW, Packing, Panels
 from dusknet.graph.ops import Window
 
-_SLAB, _SWEEP = 4 * LINE, 16
-"""A strip takes that many channels down that many lines, so that the rows it has seen stay in the first cache."""
+_CHANNEL_BLOCK, _ROW_BLOCK = 4 * per_line(), 16
+"""A strip takes this many channels down this many rows, so that the rows its windows share stay in L1."""
 
 
 class Strip(NamedTuple):
+    """Neighbouring outputs of one row, whose accumulators stay in registers."""
+
     outputs: int
     uses: dict[int, list[tuple[int, int]]]
     """For each real column, counted from the strip's start: the (output, tap) pairs that see it."""
@@ -36,47 +36,49 @@ class SlidingKernel(RowKernel):
     columns: Window
 
     constants = 0
+    """Operands between the source and the epilogue's: the weights and the biases, or none."""
 
     def start(self, constants: list[Ptr], channel: Int) -> Vec:
+        """An accumulator's initial value."""
         raise NotImplementedError
 
     def taps(self, constants: list[Ptr], channel: Int, row: Int) -> list[Vec]:
-        """What `absorb` needs for each column of one row of the window."""
+        """The weight that `accumulate` gets for each column of one row of the window."""
         raise NotImplementedError
 
-    def absorb(self, total: Vec, value: Vec, tap: Vec) -> Vec:
+    def accumulate(self, total: Vec, value: Vec, tap: Vec) -> Vec:
         raise NotImplementedError
 
     @property
-    def reads(self) -> float:
+    def loads(self) -> float:
         return self.rows.size * self.columns.size
 
     @property
     def _prefetches(self) -> bool:
-        """In a deep map each cell of a strip is a stream of its own. That pays with two vectors to a cache line."""
-        return self.output.layout.padded > _SLAB and self.output.layout.lanes == LINE // 2
+        """Whether to prefetch. It helps with many channels and 256-bit vectors, where each pixel is a stream."""
+        return self.epilogue.layout.padded > _CHANNEL_BLOCK and self.epilogue.layout.lanes == per_line() // 2
 
     def accesses(self) -> Sequence[Access | None]:
-        return [Access(self.source, self.rows), *[None] * self.constants, *self.output.accesses()]
+        return [Access(self.source, self.rows), *[None] * self.constants, *self.epilogue.accesses()]
 
-    def emit(self, call: Arguments) -> None:
-        layout = self.output.layout
-        source, *constants = call.operands(1 + self.constants)
-        writer = EpilogueEmitter(self.output, call)
-        sweep = _SWEEP if self.rows.size > self.rows.stride else 1
-        for lines in spans(call.first, call.last, sweep):
+    def emit(self, arguments: Arguments) -> None:
+        layout = self.epilogue.layout
+        source, *constants = arguments.operands(1 + self.constants)
+        epilogue = EpilogueEmitter(self.epilogue, arguments)
+        block = _ROW_BLOCK if self.rows.size > self.rows.stride else 1
+        for band in spans(arguments.first, arguments.last, block):
             for strip, x in self._strips():
-                for channels in spans(call.first_channel, call.last_channel, _SLAB):
-                    for line in loop(*lines):
-                        (sample, y), pixel = layout.locate(line), line * layout.width + x
+                for channels in spans(arguments.first_channel, arguments.last_channel, _CHANNEL_BLOCK):
+                    for row in loop(*band):
+                        (sample, y), pixel = layout.locate(row), row * layout.width + x
                         top = y * self.rows.stride - self.rows.before
                         own, rows = source + self.source.offset(sample, top, 0), self._real_rows(top)
                         for channel in loop(*channels, layout.lanes):
-                            self._write(writer, self._slide(strip, own, constants, rows, x, channel), pixel, channel)
+                            self._write(epilogue, self._slide(strip, own, constants, rows, x, channel), pixel, channel)
 
     def _strips(self) -> Iterator[tuple[Strip, Int]]:
-        """A loop along a line. Strips at an edge get code of their own, which leaves out the padding."""
-        width, longest = self.output.layout.width, max(4, min(12, target().registers - 1 - self.columns.size))
+        """Loops over a row's strips. Those at an edge get code of their own, which leaves out the padding."""
+        width, longest = self.epilogue.layout.width, max(4, min(12, target().registers - 1 - self.columns.size))
         length, start = ceil_div(width, ceil_div(width, longest)), 0
         for strip, alike in itertools.groupby(self._strip(x, min(length, width - x)) for x in range(0, width, length)):
             stop = start + length * len(list(alike))
@@ -84,28 +86,28 @@ class SlidingKernel(RowKernel):
                 yield strip, x
             start = stop
 
-    def _write(self, writer: EpilogueEmitter, values: list[Vec], pixel: Int, channel: Int) -> None:
+    def _write(self, epilogue: EpilogueEmitter, values: list[Vec], pixel: Int, channel: Int) -> None:
         for position, value in enumerate(values):
             if self._prefetches:
-                writer.prefetch_for_write(pixel + position, channel + 2 * LINE, 1)
-            writer.write(value, pixel, channel, position)
+                epilogue.prefetch(pixel + position, channel + 2 * per_line(), 1)
+            epilogue.store(value, pixel, channel, position)
 
     def _slide(
         self, strip: Strip, source: Ptr, constants: list[Ptr], rows: tuple[Int, Int], x: Int, channel: Int
     ) -> list[Vec]:
-        """`source` is the line on which the window starts, and `rows` those of its rows that are real."""
+        """Computes a strip. `source` is the row on which its windows start, and `rows` are those within the map."""
         totals = [Var(self.start(constants, channel)) for _ in range(strip.outputs)]
         stride = self.source.stride
         for row in loop(*rows):
             taps, sums = self.taps(constants, channel, row), [total.value for total in totals]
             first = row * (self.rows.dilation * self.source.width) + x * self.columns.stride
-            line = (source + (first * stride + channel)).opaque()
+            start = (source + (first * stride + channel)).opaque()
             for column, uses in strip.uses.items():
-                value = (line + column * stride).load(self.output.layout.lanes)
+                value = (start + column * stride).load(self.epilogue.layout.lanes)
                 if self._prefetches:
-                    (line + (column * stride + LINE)).prefetch(1)
+                    (start + (column * stride + per_line())).prefetch(1)
                 for position, tap in uses:
-                    sums[position] = self.absorb(sums[position], value, taps[tap])
+                    sums[position] = self.accumulate(sums[position], value, taps[tap])
             for total, new in zip(totals, sums, strict=True):
                 total.value = new
         return [total.value for total in totals]
@@ -131,26 +133,27 @@ class Depthwise(SlidingKernel):
 
     @property
     def packing(self) -> Packing:
-        return Packing(Blocks(self.output.layout, 1), (CHANNEL, ROW, COLUMN), self.rows.size * self.columns.size)
+        layout = self.epilogue.layout
+        return Packing(Panels(layout, layout.lanes), (CHANNEL, ROW, COLUMN), self.rows.size * self.columns.size)
 
     def start(self, constants: list[Ptr], channel: Int) -> Vec:
-        return (constants[1] + channel).load(self.output.layout.lanes)
+        return (constants[1] + channel).load(self.epilogue.layout.lanes)
 
     def taps(self, constants: list[Ptr], channel: Int, row: Int) -> list[Vec]:
-        lanes, size = self.output.layout.lanes, self.columns.size
-        line = constants[0] + (channel * (self.rows.size * size) + row * (size * lanes))
-        return [(line + tap * lanes).load(lanes) for tap in range(size)]
+        lanes, size = self.epilogue.layout.lanes, self.columns.size
+        start = constants[0] + (channel * (self.rows.size * size) + row * (size * lanes))
+        return [(start + tap * lanes).load(lanes) for tap in range(size)]
 
-    def absorb(self, total: Vec, value: Vec, tap: Vec) -> Vec:
+    def accumulate(self, total: Vec, value: Vec, tap: Vec) -> Vec:
         return value * tap + total
 
 
 class MaxPool(SlidingKernel):
     def start(self, constants: list[Ptr], channel: Int) -> Vec:
-        return Vec.full(-math.inf, self.output.layout.lanes)
+        return Vec.full(-math.inf, self.epilogue.layout.lanes)
 
     def taps(self, constants: list[Ptr], channel: Int, row: Int) -> list[Vec]:
         return [self.start(constants, channel)] * self.columns.size
 
-    def absorb(self, total: Vec, value: Vec, tap: Vec) -> Vec:
-        return value.maximum(total)
+    def accumulate(self, total: Vec, value: Vec, tap: Vec) -> Vec:
+        return value.strict_maximum(total)

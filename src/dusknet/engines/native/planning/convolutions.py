@@ -1,4 +1,4 @@
-"""The steps of a convolution.
+"""The steps of a convolution and of its weight gradient: padding, packing, transforms, and the kernel itself.
 
 Weights that are inputs, as in training, come as [filter][row][column][channel] and are packed in each run.
 """
@@ -7,99 +7,95 @@ from dataclasses import replace
 
 import numpy as np
 
-from dusknet.engines.native.kernels.base import Epilogue
+from dusknet.engines.native.kernels import Epilogue
+from dusknet.engines.native.kernels.backward.weight_gradients import DirectGradient, WinogradGradient
 from dusknet.engines.native.kernels.gemm.direct import Direct
-from dusknet.engines.native.kernels.gemm.folded import Folded, can_fold
 from dusknet.engines.native.kernels.gemm.packing import Pack, Packing
-from dusknet.engines.native.kernels.gemm.scaled_direct import ScaledDirect
+from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
+from dusknet.engines.native.kernels.reduction import Reduction
 from dusknet.engines.native.kernels.sliding_window import Depthwise, MaxPool
 from dusknet.engines.native.kernels.winograd.convolution import Winograd
+from dusknet.engines.native.kernels.winograd.filters import FilterTransform
 from dusknet.engines.native.kernels.winograd.tiling import zeros_needed
+from dusknet.engines.native.kernels.winograd.transforms import Transform
 from dusknet.engines.native.planning.builder import PlanBuilder
 from dusknet.engines.native.runtime.program import run_now
-from dusknet.engines.native.schedule.memory import Address, Buffer, allocate
-from dusknet.engines.native.tuning import cost_model as costs
+from dusknet.engines.native.schedule.memory import Address, Buffer
 from dusknet.graph import ops
-from dusknet.graph.evaluate import value_of
-from dusknet.graph.gradient_ops import FlippedWeights
-from dusknet.graph.ops import Array
+from dusknet.graph.evaluate import value_of, weight_factors
+from dusknet.graph.gradient_ops import FlippedWeights, WeightGradient
 from dusknet.graph.tensor import Tensor
 
 
-def add_convolution(
-    places: PlanBuilder, conv: ops.Conv, root: Tensor, output: Epilogue, written: list[Address], pools: bool = False
-) -> None:
-    """If it `pools`, the output takes the largest of each two by two results."""
-    x, weight, bias = root.inputs
-    kernel: Depthwise | Direct | Winograd
-    if conv.groups == x.channels == root.channels:
-        kernel = Depthwise(output, places.read(x).layout, conv.rows, conv.columns)
+def add_convolution(plan: PlanBuilder, y: Tensor, epilogue: Epilogue, written: list[Address], pools: bool) -> None:
+    """`written` has the epilogue's destination and operands. With `pools`, a 2x2 max pool comes before the epilogue."""
+    conv, (x, weight, bias) = y.op, y.inputs
+    assert isinstance(conv, ops.Conv)
+    if conv.groups == x.channels == y.channels:
+        kernel: object = Depthwise(epilogue, plan.read(x).layout, conv.rows, conv.columns)
     else:
-        kernel = _choose(places, conv, root)
+        kernel = plan.gemm_kernel(conv, x, plan.layout(y.shape), weights_vary=weight.varies)
+    assert isinstance(kernel, Depthwise | Direct | Winograd)
     if pools and isinstance(kernel, Winograd) and kernel.rows.outputs % 2 == kernel.columns.outputs % 2 == 0:
         kernel = replace(kernel, pooling=2)
     elif pools:
-        address, whole = places.home(root)
-        add_convolution(places, conv, root, Epilogue(whole), [address])
-        places.step(MaxPool(output, whole, ops.Window(2, 2), ops.Window(2, 2)), address, *written)
+        address, whole = plan.destination(y)
+        add_convolution(plan, y, Epilogue(whole), [address], pools=False)
+        plan.step(MaxPool(epilogue, whole, ops.Window(2, 2), ops.Window(2, 2)), address, *written)
         return
-    source = places.padded(x, conv.rows, conv.columns) if isinstance(kernel, Direct) else places.read(x)
-    kernel = replace(kernel, output=output, source=source.layout)
-    biases = places.regions.constant(kernel.packing.blocks.split(value_of(bias)))
-    operands = [source.address, _filters(places, kernel, weight), biases]
+    source = plan.padded(x, conv.rows, conv.columns) if isinstance(kernel, Direct) else plan.read(x)
+    kernel = replace(kernel, epilogue=epilogue, source=source.layout)
+    biases = plan.regions.constant(kernel.packing.panels.split(value_of(bias)))
+    operands = [source.address, _prepare_weights(plan, kernel, weight), biases]
     if isinstance(kernel, Winograd):
-        operands.append(places.regions.constant(np.zeros(zeros_needed(kernel.columns, kernel.source))))
-        operands.append(Address(Buffer(0 if kernel.phase == "all" else kernel.groups * kernel.inputs_size)))
-        if kernel.phase == "products":
-            places.step(replace(kernel, phase="inputs", output=Epilogue(output.layout)), *operands, written[0])
-    places.step(kernel, *operands, *written)
+        operands.append(plan.regions.constant(np.zeros(zeros_needed(kernel.columns, kernel.source))))
+        operands.append(Address(Buffer(kernel.shared_a_size, kernel.microkernel.operand)))
+        if kernel.phase == "gemm":
+            plan.step(replace(kernel, phase="inputs", epilogue=Epilogue(epilogue.layout)), *operands, written[0])
+    plan.step(kernel, *operands, *written)
 
 
-def _choose(places: PlanBuilder, conv: ops.Conv, root: Tensor) -> Direct | Winograd:
-    x, weight, _ = root.inputs
-    layouts = places.layout(x.shape), places.layout(root.shape)
-    unfolded = places.target._replace(adders=False)
-    if weight.varies:  # `can_fold` needs to see the weights
-        return costs.choose(conv, *layouts, unfolded, places.threads, True)
-    kernel = costs.choose(conv, *layouts, places.target, places.threads)
-    if getattr(kernel, "scaled", None) == Folded() and not can_fold(_factors(weight)[0]):
-        return costs.choose(conv, *layouts, unfolded, places.threads)
-    return kernel
+def add_weight_gradient(plan: PlanBuilder, op: WeightGradient, y: Tensor) -> None:
+    x, gradient, result = y.inputs[0], plan.read(y.inputs[1]), plan.destination(y)
+    kernel = plan.gemm_kernel(op, x, result.layout, gradient=gradient.layout)
+    assert isinstance(kernel, DirectGradient | WinogradGradient)
+    partial_sums = plan.new_map(kernel.result) if kernel.result.samples > 1 else result
+    if isinstance(kernel, DirectGradient):
+        source, zeros = plan.padded(x, op.rows, op.columns), []
+    else:
+        source = plan.read(x)
+        zeros = [plan.regions.constant(np.zeros(zeros_needed(kernel.columns, source.layout, gradient.layout)))]
+    plan.step(replace(kernel, source=source.layout), source.address, gradient.address, *zeros, partial_sums.address)
+    if partial_sums is not result:
+        plan.step(Reduction(Epilogue(result.layout), partial_sums.layout, "sum"), partial_sums.address, result.address)
 
 
-def _filters(places: PlanBuilder, kernel: Depthwise | Direct | Winograd, weight: Tensor) -> Address:
-    is_stored = isinstance(kernel, ScaledDirect) or (isinstance(kernel, Winograd) and kernel.stored)
-    filters = kernel.filters if is_stored else None  # type: ignore[union-attr]
+def _prepare_weights(plan: PlanBuilder, kernel: Depthwise | Direct | Winograd, weight: Tensor) -> Address:
+    """Packs the weights, and transforms or quantizes them if the kernel needs that: now, or else in every run."""
+    transform = kernel.filters if isinstance(kernel, Winograd) and kernel.stores_filters else None
+    if isinstance(kernel, Direct) and isinstance(kernel.microkernel, QuantizedMicrokernel):
+        identity, microkernel = Transform(1, ops.Window(1)), replace(kernel.microkernel, mr=0)
+        transform = FilterTransform(identity, identity, microkernel, kernel.k, kernel.panels.number)
     if weight.varies:
-        packed = _pack(places, kernel.packing, weight)
-        if filters is None:
+        packed = _add_packing(plan, kernel.packing, weight)
+        if transform is None:
             return packed
-        places.step(filters, packed, stored := Address(Buffer(filters.floats)))
-        return stored
-    if isinstance(kernel, Direct) and kernel.groups > 1:
-        return places.regions.constant(kernel.pack_groups(value_of(weight)))
-    if filters is None:
-        address, room = places.regions.room(kernel.packing.floats)
-        kernel.packing.write(*_factors(weight), room)
+        plan.step(transform, packed, address := Address(Buffer(transform.elements, transform.microkernel.operand)))
         return address
-    kernel.packing.write(*_factors(weight), taps := allocate(kernel.packing.floats))
-    stored, room = places.regions.room(filters.floats)
-    run_now(replace(filters, pieces=0), (0, filters.pieces, 0, 0), taps, room)
-    return stored
+    if isinstance(kernel, Direct) and kernel.groups > 1:
+        return plan.regions.constant(kernel.pack_groups(value_of(weight)))
+    if transform is None:
+        address, room = plan.regions.reserve(kernel.packing.elements)
+        kernel.packing.write(*weight_factors(weight), room)
+        return address
+    kernel.packing.write(*weight_factors(weight), taps := np.zeros(kernel.packing.elements, np.float32))
+    address, room = plan.regions.reserve(transform.elements, transform.microkernel.operand)
+    run_now(replace(transform, blocks=0), (0, transform.blocks, 0, 0), taps, room)  # one code for any number of blocks
+    return address
 
 
-def _factors(weight: Tensor) -> tuple[Array, Array]:
-    """The weights as they were before a batch norm was folded in, and its gains."""
-    if (
-        weight.op == ops.Elementwise("multiply")
-        and weight.inputs[0].shape == weight.shape
-        and len(weight.inputs[1].shape) == 4
-    ):
-        return value_of(weight.inputs[0]), value_of(weight.inputs[1])
-    return value_of(weight), np.ones((1, 1, 1, 1), np.float32)
-
-
-def _pack(places: PlanBuilder, packing: Packing, weight: Tensor) -> Address:
+def _add_packing(plan: PlanBuilder, packing: Packing, weight: Tensor) -> Address:
+    """Adds a step that packs weights which are an input. Flipping them only changes the strides that it reads by."""
     given = weight.inputs[0] if isinstance(weight.op, FlippedWeights) else weight
     assert isinstance(given.op, ops.Input)
     _, channels, height, width = given.shape
@@ -107,6 +103,6 @@ def _pack(places: PlanBuilder, packing: Packing, weight: Tensor) -> Address:
     if isinstance(weight.op, FlippedWeights):
         start, row, column = filter - channels, -row, -column
         filter, channel = (filter, channel) if weight.op.depthwise else (channel, filter)
-    packed, source = Address(Buffer(packing.floats)), places.given(given.op.name)._replace(offset=start)
-    places.step(Pack(packing, weight.shape, (filter, channel, row, column)), source, packed)
+    packed, source = Address(Buffer(packing.elements)), plan.input(given.op.name)._replace(offset=start)
+    plan.step(Pack(packing, weight.shape, (filter, channel, row, column)), source, packed)
     return packed

@@ -1,22 +1,17 @@
-"""Spares a detection head the cells that hold no object, which are nearly all.
+"""Lowers `ops.Gate`, so that a detection head skips the cells that hold no object, which are nearly all.
 
-The head's objectness is computed on its own first. Its output is then a choice between zeros and the real values,
-and a convolution skips its products where its formula will not choose them.
+The head's objectness channels are computed on their own first. The head's output is then masked to zeros where none of
+them passes the threshold, and a direct convolution skips the GEMMs whose results its epilogue would mask.
 """
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
-from dusknet.engines.base import THRESHOLD
 from dusknet.graph import ops
-from dusknet.graph.ops import BATCH, Array, Window
+from dusknet.graph.ops import Array, Window
 from dusknet.graph.passes import Graph, Rule, consumers, rewrite_some
 from dusknet.graph.tensor import Tensor, if_greater
-
-KEEP_ALL = -1.0
-"""A threshold at which even objectness is not computed on its own."""
 
 _MARGIN = 1.1
 """The two computations of objectness may round differently, in 16 bits above all."""
@@ -24,30 +19,32 @@ _FEWEST_FIELDS = 16
 """With fewer channels for each anchor, little would be saved."""
 
 
-def sieve(graph: Graph, objectness: Sequence[Sequence[int]]) -> Graph:
-    """`objectness` has those channels for each of the first outputs, or none."""
-    readers, threshold = consumers(graph), Tensor(ops.Input(THRESHOLD), shape=(BATCH, 1, 1, 1))
-    rules: dict[Tensor, Rule] = {
-        output: functools.partial(_sieved, np.array(channels), threshold)
-        for output, channels in zip(graph, objectness, strict=False)
-        if channels and output.channels >= _FEWEST_FIELDS * len(channels) and not readers[output]
-    }
+def lower_gates(graph: Graph) -> Graph:
+    """Masks each gated head where it is computed, unless something else needs it whole, and removes the gates."""
+    readers, rules = consumers(graph), dict[Tensor, Rule]()
+    for gate in graph:
+        if isinstance(gate.op, ops.Gate):
+            (head, threshold), channels = gate.inputs, np.array(gate.op.channels)
+            rules[gate] = lambda x: x.inputs[0]
+            if readers[head] == [gate] and head not in graph and head.channels >= _FEWEST_FIELDS * len(channels):
+                rules[head] = functools.partial(_masked, channels, threshold)
     return rewrite_some(graph, rules)
 
 
-def _sieved(channels: Array, threshold: Tensor, head: Tensor) -> Tensor:
+def _masked(channels: Array, threshold: Tensor, head: Tensor) -> Tensor:
     copies: dict[Tensor, Tensor | None] = {}
-    if (gates := _only(channels, head, copies)) is None:
+    if (objectness := _only(channels, head, copies)) is None:
         return head
     for copy in copies.values():
         if copy is not None and isinstance(copy.op, ops.Conv):
-            gates += copy * 0  # an overflow becomes NaN, which passes, so that it is reported
-    passes = if_greater(threshold, gates * _MARGIN, 0, 1)
+            objectness += copy * 0  # an overflow becomes NaN, which passes, so that it is reported
+    passes = if_greater(threshold, objectness * _MARGIN, 0, 1)
+    # At a negative threshold every cell passes, and this second mask skips the objectness convolution itself.
     return if_greater(0.5, if_greater(0, threshold, 1, passes).max(1), 0, head)
 
 
 def _only(channels: Array, x: Tensor, copies: dict[Tensor, Tensor | None]) -> Tensor | None:
-    """Those channels without the others, if `x` is a formula of a 1x1 convolution."""
+    """A graph for some channels of `x` alone, or None unless `x` is elementwise ops on a 1x1 convolution."""
     if x in copies:
         return copies[x]
     copy = None

@@ -1,7 +1,7 @@
-"""The generated code that shares a program's tasks out among threads.
+"""The dispatcher: generated code that shares a program's tasks out among threads, with work stealing.
 
 A program is stages of tasks. Each thread takes its own share of a stage first, so that it mostly works on
-what is in its own cache, then helps with the others' shares, and waits until the stage is finished.
+what is in its own cache, then steals from the others' shares, and waits until the stage is finished.
 No thread is needed for progress, so one that is late or asleep delays nothing. A wait that lasts
 returns STALLED to Python, which can sleep; calling again carries on.
 """
@@ -11,24 +11,12 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import NamedTuple
 
-from dusknet.engines.native.codegen.control_flow import Var, loop, stack, when, while_
-from dusknet.engines.native.codegen.dsl import (
-    I32,
-    I64,
-    VOID,
-    Bool,
-    Int,
-    Words,
-    builder,
-    const,
-    intrinsic,
-    select,
-    target,
-)
+from dusknet.engines.native.codegen import I32, Bool, Int, Var, const, dsl, loop, select, stack, when, while_
+from dusknet.engines.native.codegen.dsl import INT32, INT64, VOID, Words, intrinsic, target
 
 DONE, STALLED = 0, 1
 WORDS_PER_LINE = 16
-"""Counters lie this far apart, so that threads do not fight over cache lines, or over pairs of them."""
+"""Counters lie this far apart, to avoid false sharing of a cache line or of an adjacent pair."""
 
 
 class Job(IntEnum):
@@ -38,7 +26,7 @@ class Job(IntEnum):
     COUNTERS = 1  # for each stage: tasks finished, then tasks taken from each thread's share
     REGIONS = 2  # for each thread, the address of every region
     REGION_COUNT = 3
-    APART = 4  # if not 0, it is each task that has regions of its own
+    BATCH_PARALLEL = 4  # if not 0, REGIONS has a row for each task instead, since each task is a sample
     FIRST_STAGE = 5
     LAST_STAGE = 6
     THREADS = 7
@@ -50,7 +38,7 @@ class Job(IntEnum):
 
 
 class Lead(NamedTuple):
-    """The calling thread: opens the job and works on it."""
+    """The function for the calling thread: opens the job and works on it."""
 
     def generate(self, job: Words, thread: Words) -> Int:
         (job + Job.OPEN).store_atomic(job[Job.TICKET])
@@ -58,7 +46,7 @@ class Lead(NamedTuple):
 
 
 class Close(NamedTuple):
-    """Shuts workers out, and waits until none is inside."""
+    """The function that ends a job: shuts workers out, and waits until none is inside."""
 
     def generate(self, job: Words, thread: Words) -> Int:
         (job + Job.OPEN).store_atomic(0)
@@ -66,7 +54,7 @@ class Close(NamedTuple):
 
 
 class Serve(NamedTuple):
-    """A worker: joins each job that opens, and is DONE when none has for a while."""
+    """The function for a worker thread: joins each job that opens, and is DONE when none has for a while."""
 
     def generate(self, job: Words, thread: Words) -> Int:
         served, spins, status = Var(const(0)), Var(const(0)), Var(const(DONE))
@@ -103,7 +91,7 @@ def _work(job: Words, thread: Int) -> Int:
             with while_(lambda taken=taken, share=stop - start: taken.load_atomic() < share):  # type: ignore[misc]
                 task = start + taken.add_atomic(1)
                 with when(task < stop):
-                    row = select(job[Job.APART] > 0, task, thread)
+                    row = select(job[Job.BATCH_PARALLEL] > 0, task, thread)
                     _run_task(table, first + task, job.words(Job.REGIONS) + row * job[Job.REGION_COUNT])
                     done.value += 1
         with when(done.value > 0):
@@ -133,22 +121,22 @@ def _pause() -> None:
     if target().is_x86:
         intrinsic("llvm.x86.sse2.pause", VOID)
     elif target().is_arm:
-        intrinsic("llvm.aarch64.isb", VOID, I32(15))  # "yield" would take no time at all
+        intrinsic("llvm.aarch64.isb", VOID, INT32(15))  # "yield" would take no time at all
 
 
 @contextmanager
 def _denormals_flushed() -> Iterator[None]:
-    """Tiny numbers can be a hundred times slower. The thread gets its own mode back afterwards."""
+    """Flushes denormals to zero, since they can be a hundred times slower, and then restores the thread's mode."""
     if target().is_x86:
-        saved, wanted = stack(1).value, stack(1).value
+        saved, wanted = stack(1, I32).value, stack(1, I32).value
         intrinsic("llvm.x86.sse.stmxcsr", VOID, saved)
-        builder().store(builder().or_(builder().load(saved, typ=I32), I32(0x8040)), wanted)
+        dsl.builder().store(dsl.builder().or_(dsl.builder().load(saved, typ=INT32), INT32(0x8040)), wanted)
         intrinsic("llvm.x86.sse.ldmxcsr", VOID, wanted)
         yield
         intrinsic("llvm.x86.sse.ldmxcsr", VOID, saved)
     elif target().is_arm:
-        mode = intrinsic("llvm.aarch64.get.fpcr", I64)
-        intrinsic("llvm.aarch64.set.fpcr", VOID, builder().or_(mode, I64(1 << 24)))
+        mode = intrinsic("llvm.aarch64.get.fpcr", INT64)
+        intrinsic("llvm.aarch64.set.fpcr", VOID, dsl.builder().or_(mode, INT64(1 << 24)))
         yield
         intrinsic("llvm.aarch64.set.fpcr", VOID, mode)
     else:

@@ -1,115 +1,131 @@
-"""A compiled plan, and the memory in which one run of it works."""
+"""A program, which is a plan compiled and scheduled; and a workspace, which is the memory for one run of it."""
 
 import functools
 import itertools
+import time
 import weakref
 from collections.abc import Sequence
 
 import numpy as np
 
+from dusknet.engines.native.codegen import F32
 from dusknet.engines.native.codegen.jit import address_of, function_of
 from dusknet.engines.native.codegen.target import Target
-from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH, Bounds, Kernel
+from dusknet.engines.native.instruction_sets import host
+from dusknet.engines.native.kernels import Bounds, Kernel
+from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH, total_bytes
 from dusknet.engines.native.runtime.dispatcher import WORDS_PER_LINE
-from dusknet.engines.native.runtime.thread_pool import Pool
+from dusknet.engines.native.runtime.thread_pool import ThreadPool
 from dusknet.engines.native.schedule.call_table import Schedule
 from dusknet.engines.native.schedule.memory import allocate
 from dusknet.engines.native.schedule.plan import NumpyStep, Pause, Plan, Step
+from dusknet.engines.native.tuning.cost_model import CostModel
+from dusknet.errors import DusknetError
 from dusknet.graph.ops import Array
 
-_MOST_EXTRA_ARENAS = 2**26
-"""Floats."""
-_function_of = functools.lru_cache(function_of)
+_MOST_EXTRA_ARENA_BYTES = 256 << 20
+"""The memory that batch-parallel runs may take for the arenas of the further threads."""
 
 
 class Program:
-    """Never changes once made, so any number of workspaces can run it at once."""
+    """It never changes once made, so any number of workspaces can run it at once."""
 
-    def __init__(self, plan: Plan, target: Target, threads: int) -> None:
+    def __init__(self, plan: Plan, target: Target, threads: int, fuse_rows: bool = True, limit: float = np.inf) -> None:
+        """`limit` is the most bytes that the arena may take."""
         self.plan, self._threads, self._code = plan, threads, functools.partial(address_of, target=target)
-        self.schedule = Schedule(plan.steps, target, threads)
-        self.table = self.schedule.table(self._code)
-        stages = self.schedule.stages
-        rare = [i for i, stage in enumerate(stages) if not isinstance(stage.steps[0], Step)]
-        cuts = sorted({0, len(stages), *rare, *(i + 1 for i in rare)})
-        self.stretches = list(itertools.pairwise(cuts))
-        self.runs_apart = not rare and 0 < (threads - 1) * self.schedule.arena <= _MOST_EXTRA_ARENAS
-        """Whether each thread can take a sample of its own, which spares them all waiting for one another."""
+        self.schedule = schedule = Schedule(plan.steps, CostModel(target, threads), fuse_rows)
+        if schedule.arena_bytes > limit:
+            needed, most = (f"{size / 2**30:.0f} GB" for size in (schedule.arena_bytes, limit))
+            raise DusknetError(f"the network's maps need {needed} of memory, and may have {most}; use a smaller size")
+        self.table = schedule.table(self._code)
+        in_python = [i for i, stage in enumerate(schedule.stages) if not isinstance(stage.steps[0], Step)]
+        cuts = {0, len(schedule.stages), *in_python, *(i + 1 for i in in_python)}
+        self.segments = list(itertools.pairwise(sorted(cuts)))
+        """Ranges of stages, each of which is one native call, a NumPy step or a pause."""
+        self.is_batch_parallel = not in_python and 0 < (threads - 1) * schedule.arena_bytes <= _MOST_EXTRA_ARENA_BYTES
+        """Whether each thread can take a sample of its own, which needs no barriers."""
 
     @functools.cached_property
-    def table_apart(self) -> Array:
-        return self.schedule.table_apart(self._code, self._threads)
+    def batch_parallel_table(self) -> Array:
+        return self.schedule.batch_parallel_table(self._code, self._threads)
 
 
 class Workspace:
-    def __init__(self, program: Program, threads: int) -> None:
-        self._program = weakref.proxy(program)  # a workspace is dropped with its program
-        schedule, regions = program.schedule, program.plan.regions
-        self.flags = allocate(2)
-        self.memory = {ARENA: allocate(schedule.arena), FLAGS: self.flags, **regions.constants}
-        self.scratch = [allocate(schedule.scratch) for _ in range(threads)]
-        self._counters = allocate(2 * len(schedule.stages) * (threads + 1) * WORDS_PER_LINE)
+    """Arguments are the plan's arrays. They must be contiguous, of the planned sizes, and alive until the run ends."""
+
+    def __init__(self, program: Program, pool: ThreadPool) -> None:
+        self._program, self._pool = weakref.proxy(program), pool  # a workspace is dropped with its program
+        schedule, regions, threads = program.schedule, program.plan.regions, pool.threads
+        self.flags = allocate(2, F32)
+        self._memory = {ARENA: allocate(schedule.arena_bytes), FLAGS: self.flags, **regions.constants}
+        self._scratch = [allocate(schedule.scratch_bytes) for _ in range(threads)]
+        self._counters = allocate(len(schedule.stages) * (threads + 1) * WORDS_PER_LINE, np.dtype(np.int64))
         self._addresses = np.zeros((threads, regions.count), np.int64)
-        self._addresses[:, SCRATCH] = [scratch.ctypes.data for scratch in self.scratch]
-        for region, memory in self.memory.items():
+        self._addresses[:, SCRATCH] = [scratch.ctypes.data for scratch in self._scratch]
+        for region, memory in self._memory.items():
             self._addresses[:, region] = memory.ctypes.data
         self._argument_regions = np.array([address.buffer.region for address in program.plan.arguments])
-        tables = (program.table, self._counters, self._addresses)
-        self._job = (*(table.ctypes.data for table in tables), regions.count)
+        self._job = (*(table.ctypes.data for table in (program.table, self._counters, self._addresses)), regions.count)
 
-    def run(self, pool: Pool, arguments: Sequence[Array]) -> None:
-        """Up to the end, or to the pause."""
-        self.start(arguments)
-        self.resume(pool)
+    def run(self, arguments: Sequence[Array]) -> None:
+        """Runs the program up to its end, or to its pause."""
+        self._reset()
+        self.resume(arguments)
 
-    def run_apart(self, pool: Pool, samples: Sequence[Sequence[Array]]) -> None:
-        """Takes arguments for as many samples as there are threads."""
-        addresses, _ = self._memory_apart
+    def resume(self, arguments: Sequence[Array]) -> None:
+        self._addresses[:, self._argument_regions] = [argument.ctypes.data for argument in arguments]
+        for first, last in self._segments:
+            if isinstance(self._program.schedule.stages[first].steps[0], Pause):
+                return
+            self._run_stages(first, last)
+
+    def run_batch_parallel(self, samples: Sequence[Sequence[Array]]) -> None:
+        """Runs one sample on each thread. `samples` has the arguments of each."""
+        addresses, _ = self._batch_parallel_memory
         addresses[:, self._argument_regions] = [[argument.ctypes.data for argument in each] for each in samples]
-        self._counters.fill(0)
-        self.flags.fill(0)
-        tables = (self._program.table_apart, self._counters, addresses)
-        pool.run((*(table.ctypes.data for table in tables), addresses.shape[1], True, 0, 1))
+        self._reset()
+        tables = (self._program.batch_parallel_table, self._counters, addresses)
+        self._pool.run((*(table.ctypes.data for table in tables), addresses.shape[1], True, 0, 1))
+
+    def time_stages(self, arguments: Sequence[Array]) -> list[float]:
+        """Runs the program a stage at a time, and gives each stage's seconds."""
+        self._addresses[:, self._argument_regions] = [argument.ctypes.data for argument in arguments]
+        self._reset()
+        moments = [time.perf_counter()]
+        for index in range(len(self._program.schedule.stages)):
+            self._run_stages(index, index + 1)
+            moments.append(time.perf_counter())
+        return [end - start for start, end in itertools.pairwise(moments)]
 
     @functools.cached_property
-    def _memory_apart(self) -> tuple[Array, list[Array]]:
-        addresses, arenas = self._addresses.copy(), [allocate(len(self.memory[ARENA])) for _ in self.scratch[1:]]
+    def _batch_parallel_memory(self) -> tuple[Array, list[Array]]:
+        """Region addresses in which each thread has an arena of its own; and those arenas, to keep them alive."""
+        addresses, arenas = self._addresses.copy(), [allocate(self._memory[ARENA].nbytes) for _ in self._scratch[1:]]
         addresses[1:, ARENA] = [arena.ctypes.data for arena in arenas]
         return addresses, arenas
 
-    def start(self, arguments: Sequence[Array]) -> None:
-        self.supply(arguments)
+    def _reset(self) -> None:
         self._counters.fill(0)
         self.flags.fill(0)
-        self._stretches = iter(self._program.stretches)
+        self._segments = iter(self._program.segments)
 
-    def supply(self, arguments: Sequence[Array]) -> None:
-        """The arguments must be contiguous, of the planned sizes, and kept alive until the run ends."""
-        self._addresses[:, self._argument_regions] = [argument.ctypes.data for argument in arguments]
-
-    def resume(self, pool: Pool) -> None:
-        for first, last in self._stretches:
-            if isinstance(self._program.schedule.stages[first].steps[0], Pause):
-                return
-            self.run_stages(pool, first, last)
-
-    def run_stages(self, pool: Pool, first: int, last: int) -> None:
+    def _run_stages(self, first: int, last: int) -> None:
         step = self._program.schedule.stages[first].steps[0]
         if not isinstance(step, NumpyStep):
-            pool.run((*self._job, False, first, last))
+            self._pool.run((*self._job, False, first, last))
             return
         inputs = [
-            x[0].array(self.memory[x[0].address.buffer.region]).reshape(x[1]) if isinstance(x, tuple) else x
+            x[0].array(self._memory[x[0].address.buffer.region]).reshape(x[1]) if isinstance(x, tuple) else x
             for x in step.inputs
         ]
-        destination = step.output.array(self.memory[ARENA])
+        destination = step.output.array(self._memory[ARENA])
         with np.errstate(all="ignore"):
             destination[...] = step.op.reference(*inputs).reshape(destination.shape)
 
 
-def run_now(kernel: Kernel, part: Bounds, *operands: Array) -> None:
-    """On the calling thread, outside any plan."""
-    arrays = (allocate(kernel.scratch), *operands)  # each is a region
+def run_now(kernel: Kernel, bounds: Bounds, *operands: Array) -> None:
+    """Calls a kernel on the calling thread, outside any plan."""
+    arrays = (allocate(total_bytes(kernel.scratch)), *operands)  # each is a region
     regions = np.array([array.ctypes.data for array in arrays], np.int64)
-    record = np.array([*part, *(word for region in range(1, len(arrays)) for word in (region, 0))], np.int64)
-    _function_of(kernel)(record.ctypes.data, regions.ctypes.data)
+    record = np.array([*bounds, *(word for region in range(1, len(arrays)) for word in (region, 0))], np.int64)
+    function_of(kernel, host())(record.ctypes.data, regions.ctypes.data)

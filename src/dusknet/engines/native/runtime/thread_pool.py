@@ -1,4 +1,4 @@
-"""Python threads that spend their time in the generated runtime, and sleep when there is no work."""
+"""The thread pool: Python threads that run the generated dispatcher, and sleep when there is no work."""
 
 import ctypes
 import threading
@@ -10,22 +10,23 @@ from contextlib import suppress
 import numpy as np
 
 from dusknet.engines.native.codegen.jit import Generator, function_of
+from dusknet.engines.native.instruction_sets import host
 from dusknet.engines.native.runtime.dispatcher import STALLED, Close, Job, Lead, Serve
 from dusknet.graph.ops import Array
 from dusknet.utils.cores import default_threads
 
 _SPINS, _SPINS_WHEN_CROWDED = 30_000, 200
-"""About half a millisecond; but with more threads than cores, a spinner keeps a worker from its core."""
-_NAP = 20e-6
+"""Spins before a waiting thread sleeps: about half a millisecond, or far less when threads outnumber cores."""
+_SLEEP_SECONDS = 20e-6
 
 
 def _until_done(generator: Generator, job: Array, thread: int) -> Callable[[], None]:
-    function, address = function_of(generator), job.ctypes.data
+    function, address = function_of(generator, host()), job.ctypes.data
     number = ctypes.byref(ctypes.c_int64(thread))
 
     def call() -> None:
         while function(address, number) == STALLED:
-            time.sleep(_NAP)
+            time.sleep(_SLEEP_SECONDS)
 
     return call
 
@@ -53,7 +54,7 @@ class _Worker(threading.Thread):
             self._asleep.release()
 
 
-class Pool:
+class ThreadPool:
     """Runs one job at a time, on the calling thread and `threads - 1` others."""
 
     def __init__(self, threads: int) -> None:
@@ -67,7 +68,7 @@ class Pool:
             weakref.finalize(self, worker.retire)
 
     def run(self, fields: tuple[int, ...]) -> None:
-        """Takes the Job's words from TABLE to LAST_STAGE. Afterwards, no worker touches that memory."""
+        """Runs the job whose words from TABLE to LAST_STAGE are `fields`. On return, no worker is still inside it."""
         self._close()  # in case a second Ctrl-C cut the last closing short
         self._job[: len(fields)] = fields
         self._job[Job.TICKET] += 1

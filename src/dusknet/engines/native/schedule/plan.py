@@ -1,25 +1,37 @@
-"""A network as steps over memory: what the planner makes and a program runs."""
+"""The records of a plan, which is steps over buffers, and of its schedule, which is stages of calls."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from dusknet.engines.native.kernels.base import Bounds, Kernel
-from dusknet.engines.native.schedule.memory import Address, Regions, View
+from dusknet.engines.native.kernels import Bounds, Kernel
+from dusknet.engines.native.schedule.memory import Address, MapView, Regions
+from dusknet.engines.native.tuning.problem import Config, Problem
 from dusknet.graph.ops import Array, Op, Shape
 
 
 class Step(NamedTuple):
+    """A kernel with its operands."""
+
     kernel: Kernel
     operands: list[Address]
     layer: int | None = None
+    choice: tuple[Problem, Config] | None = None
+    """The choice of kernel that the step belongs to, for tuning and for printing."""
+
+    @property
+    def label(self) -> str:
+        return self.kernel.label
 
 
 class NumpyStep(NamedTuple):
-    """A rare op, run by its meaning between two stretches of compiled steps."""
+    """A rare op that has no kernel. Its NumPy reference runs between the compiled steps."""
 
     op: Op
-    inputs: list[tuple[View, Shape] | Array]
-    output: View
+    inputs: list[tuple[MapView, Shape] | Array]
+    output: MapView
     layer: int | None
+    choice: None = None
+    label: str = "numpy"
 
     @property
     def operands(self) -> list[Address]:
@@ -31,6 +43,8 @@ class Pause(NamedTuple):
 
     operands: tuple[Address, ...] = ()
     layer: None = None
+    choice: None = None
+    label: str = "pause"
 
 
 AnyStep = Step | NumpyStep | Pause
@@ -40,24 +54,28 @@ class Plan(NamedTuple):
     steps: list[AnyStep]
     regions: Regions
     arguments: list[Address]
-    """The regions that the caller supplies for each run."""
+    """The arrays that the caller supplies for each run: the inputs, then the outputs."""
+    inputs: Sequence[str] = ()
+    """The inputs' names."""
 
 
 class Call(NamedTuple):
+    """One call of a kernel, for a part of a step's work."""
+
     kernel: Kernel
-    part: Bounds
+    bounds: Bounds
     operands: list[Address]
 
 
 class Stage(NamedTuple):
-    """Tasks that may run in any order. Each is calls that one thread makes in turn."""
+    """Tasks that may run in any order, followed by a barrier. A task is calls that one thread makes in turn."""
 
     steps: list[AnyStep]
     tasks: list[list[Call]]
-    scratch: int
+    scratch_bytes: int
 
     @property
     def operands(self) -> list[Address]:
-        """Every task has the same buffers."""
+        """The addresses that the stage uses. All its tasks use the same buffers."""
         users = self.tasks[0] if self.tasks else self.steps
         return [address for user in users for address in user.operands]

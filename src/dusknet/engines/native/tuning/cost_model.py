@@ -1,101 +1,146 @@
-"""Chooses each convolution's algorithm and tiles, by estimating cycles from the Target."""
+"""The cost model: a kernel's time in cycles, from counts of its work and the prices of a profile."""
 
-import functools
-import pickle
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from dusknet.engines.native.codegen import cache
 from dusknet.engines.native.codegen.target import Target
-from dusknet.engines.native.kernels.base import Layout, ceil_div, round_up
+from dusknet.engines.native.kernels import Epilogue, Kernel, ceil_div, round_up
+from dusknet.engines.native.kernels.backward.weight_gradients import DirectGradient, WinogradGradient
+from dusknet.engines.native.kernels.base import total_bytes
+from dusknet.engines.native.kernels.elementwise import RowKernel
 from dusknet.engines.native.kernels.gemm.direct import Direct
+from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
+from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
 from dusknet.engines.native.kernels.winograd.convolution import Winograd
-from dusknet.engines.native.tuning.candidates import candidates, product_cycles
-from dusknet.graph.ops import Conv
+from dusknet.engines.native.tuning.profiles import OPS_PER_FUNCTION, Profile, profile_for
+
+_EASY_POINTS = 100
+"""The input transform of a tile with more points runs out of registers and of L1."""
 
 
-class _Prices(NamedTuple):
-    """Cycles, fitted to timings of some 2000 variants of 80 convolutions, each within a whole network."""
+class CostModel:
+    def __init__(self, target: Target, threads: int = 1, prices: Profile | None = None) -> None:
+        self.target, self.threads, self.prices = target, threads, prices or profile_for(target)
 
-    input_vector: float  # for each one that a transform stores
-    filter_vector: float
-    output_vector: float
-    sum_vector: float  # stored at the end of a chunk
-    spilled_filter_vector: float  # more, if the filters' room has left the core's own cache
-    far_float: float  # streamed from beyond that cache, during a product
-    spilled_float: float  # written there
-    hidden_memory_float: float  # from main memory, during a product
+    def cycles(self, kernel: Kernel) -> float:
+        """The time of all threads together, their waiting included."""
+        match kernel:
+            case Direct():
+                return self._direct(kernel)
+            case Winograd(phase="inputs"):
+                return 2 * self.prices.input_transform * kernel.tiling.tiles * kernel.points * kernel.source.vectors
+            case Winograd():
+                return self._winograd(kernel)
+            case DirectGradient() | WinogradGradient():
+                return self._weight_gradient(kernel)
+            case RowKernel(epilogue):
+                each = self.prices.vector_load * kernel.loads + self._epilogue(epilogue)
+                return epilogue.layout.pixels * epilogue.layout.vectors * each
+        return self.prices.copied_element * kernel.elements
 
+    def cycles_with_preparation(self, kernel: Kernel, weights_vary: bool) -> float:
+        """Adds the steps that only some algorithms need first: padding the source, or transforming new weights."""
+        total = self.cycles(kernel)
+        if isinstance(kernel, Direct) and (kernel.rows.before or kernel.columns.before):
+            total += self.prices.shared_byte * kernel.source.nbytes
+        if isinstance(kernel, Winograd) and kernel.stores_filters and weights_vary:
+            elements = kernel.filters.points * kernel.source.channels * kernel.epilogue.layout.padded
+            total += self.prices.shared_byte * elements * kernel.microkernel.operand.itemsize + self.prices.extra_stage
+        return total
 
-_PRICES_256 = _Prices(4, 2.1, 2.5, 1.1, 0, 0.05, 0.3, 0.1)
-_PRICES_512 = _Prices(1.9, 2.6, 2.9, 0.6, 1.4, 0.045, 0.12, 0.05)
-_SHARED_FLOAT = 0.8  # written in one step and read in the next
-_MEMORY_FLOAT = 1  # from main memory, with nothing else to do
-_STEP = 5000
-_EASY_POINTS = 100  # the transform of a larger tile runs out of registers and of first-level cache
+    def task_count(self, kernel: Kernel) -> int:
+        """How many tasks to cut a kernel into: several for each thread, so that one that is held up delays little."""
+        count = min(int(self.cycles(kernel) / self.prices.smallest_task), 8 * self.threads)
+        return 1 if self.threads == 1 or count < 1 else round_up(count, self.threads)
 
+    def step(self, mr: int, vectors: int) -> float:
+        """One k step of a float32 microkernel, which is bound by its multiply-adds, its loads or their latency."""
+        prices, loads = self.prices, mr + vectors
+        bound = max(prices.multiply_add * mr * vectors, prices.load * loads, prices.latency)
+        return bound + prices.load_stall * (loads + vectors)
 
-@functools.lru_cache(maxsize=1024)
-def choose(
-    conv: Conv, source: Layout, result: Layout, target: Target, threads: int, learning: bool = False
-) -> Direct | Winograd:
-    """While `learning`, the weights change from run to run."""
+    def gemm_steps(self, microkernel: Microkernel, gemms: Sequence[tuple[int, int]]) -> float:
+        """One k step of one panel, for GEMMs given as pairs of a count and an m. Each m goes in nearly equal strips."""
+        total, vectors = 0.0, microkernel.vectors
+        for count, m in gemms:
+            mr, taller = divmod(m, strips := ceil_div(m, microkernel.mr))
+            total += count * ((strips - taller) * self.step(mr, vectors) + taller * self.step(mr + 1, vectors))
+        return total
 
-    def search() -> bytes:
-        kernels = candidates(conv, source, result, target, threads)
-        return pickle.dumps(min(kernels, key=lambda k: cycles(k, target, threads) + learning * _storing_cycles(k)))
+    def gradient_step(self, microkernel: Microkernel, m: int, vectors: int) -> float:
+        """One k step of a weight gradient's whole GEMM, whose register tiles are evened out along both m and n."""
+        strips, panels = ceil_div(m, microkernel.mr), ceil_div(vectors, microkernel.vectors)
+        return strips * panels * self.step(ceil_div(m, strips), ceil_div(vectors, panels))
 
-    name = cache.name_for((conv, source, result, threads, learning), target)
-    best: Direct | Winograd = pickle.loads(cache.kept(name, search))
-    return best
+    def _epilogue(self, epilogue: Epilogue) -> float:
+        """An epilogue and its store, for one vector."""
+        return 1 + self.prices.vector_op * sum(OPS_PER_FUNCTION.get(term.function, 1) for term in epilogue.terms)
 
+    def _miss_rate(self, working_set_bytes: float) -> float:
+        """The share of a working set that has left L2 by the time that it is needed again."""
+        return min(1, max(0, working_set_bytes / self.target.l2_bytes - 0.4))
 
-def cycles(kernel: Direct | Winograd, target: Target, threads: int) -> float:
-    """Of all threads together, waiting included."""
-    if isinstance(kernel, Winograd):
-        return _winograd_cycles(kernel, target, threads)
-    pads = kernel.rows.before or kernel.columns.before
-    return kernel.cycles + (kernel.source.pixels * kernel.source.padded * _SHARED_FLOAT if pads else 0)
+    def _quantization(self, microkernel: Microkernel, rows: int, k: int, accumulators: int) -> float:
+        """Quantizing some rows of A, and dequantizing some accumulator vectors."""
+        if not isinstance(microkernel, QuantizedMicrokernel):
+            return 0
+        each_row = self.prices.quantized_row + self.prices.quantized_vector * (k // microkernel.lanes)
+        return rows * each_row + self.prices.dequantized_vector * accumulators
 
+    def _direct(self, kernel: Direct) -> float:
+        microkernel, pixels = kernel.microkernel, kernel.epilogue.layout.pixels
+        mr, vectors = microkernel.mr, microkernel.vectors
+        tiles = ceil_div(pixels, mr) * kernel.panels.number
+        address = 0 if kernel.evenly_spaced else self.prices.window_address
+        finish = self.prices.register_tile + mr * (vectors * self._epilogue(kernel.epilogue) + address)
+        total = tiles * (microkernel.cost * kernel.k * self.step(mr, vectors) + finish)
+        return total + self._quantization(microkernel, pixels * kernel.n_blocks, kernel.k, tiles * mr * vectors)
 
-def missing(floats: float, target: Target) -> float:
-    """The share of a working set that has left the cache by the time that it is needed again."""
-    return min(1, max(0, floats / target.cache - 0.4))
+    def _winograd(self, kernel: Winograd) -> float:
+        prices, threads, microkernel, source = self.prices, self.threads, kernel.microkernel, kernel.source
+        tiles, gemms, points, panels = kernel.tiling.tiles, kernel.tiling.gemms, kernel.points, kernel.panels.number
+        vectors, itemsize = panels * microkernel.vectors, microkernel.operand.itemsize
+        full_tiles = sum(count * m for count, m in gemms) / points  # a trimmed tile counts as a part of one
+        b_vectors = kernel.filters.points * source.channels * vectors
+        a_bytes, b_bytes = full_tiles * points * source.padded * itemsize, b_vectors * microkernel.lanes * itemsize
+        resident = total_bytes(kernel.scratch) + (kernel.a_size * itemsize if kernel.phase == "gemm" else 0)
 
+        total = microkernel.cost * panels * source.channels * self.gemm_steps(microkernel, gemms)
+        total += prices.accumulator_store * full_tiles * kernel.sums * vectors * kernel.k_blocks
+        if kernel.stores_filters:  # each thread that has a block of tiles of its own waits for all of B
+            fetched = b_bytes * min(kernel.m_blocks, threads)
+            total = max(total, prices.memory_byte * fetched) + prices.hidden_memory_byte * fetched
+            total += prices.streamed_byte * b_bytes * kernel.m_blocks * self._miss_rate(resident + b_bytes)
+        else:
+            spilled = prices.spilled_filter_transform * self._miss_rate(total_bytes(kernel.scratch))
+            total += (prices.filter_transform + spilled) * b_vectors * kernel.m_blocks
+        rows = tiles * points * kernel.k_blocks
+        total += self._quantization(microkernel, rows, kernel.kc, rows * vectors)
+        stores = full_tiles * source.vectors * (kernel.columns.span * kernel.rows.points + points)
+        total += prices.input_transform * stores * max(1, points / _EASY_POINTS)
+        stores = full_tiles * vectors * (kernel.sums + kernel.rows.outputs * kernel.columns.sums)
+        total += prices.output_transform * stores
+        total += (prices.spilled_byte + prices.streamed_byte * panels) * a_bytes * self._miss_rate(resident)
+        if kernel.phase == "gemm":
+            total = self._shared_out(total + prices.shared_byte * a_bytes, kernel.m_blocks * panels)
+            return total + prices.extra_stage * threads
+        busiest_thread = min(tiles, ceil_div(kernel.m_blocks, threads) * kernel.mc)
+        return total * busiest_thread * threads / tiles
 
-def _storing_cycles(kernel: Direct | Winograd) -> float:
-    if not (isinstance(kernel, Winograd) and kernel.stored):
-        return 0
-    return _SHARED_FLOAT * kernel.filter_points * kernel.source.channels * kernel.output.layout.padded + _STEP
+    def _weight_gradient(self, kernel: DirectGradient | WinogradGradient) -> float:
+        prices, source, gradient, result = self.prices, kernel.source, kernel.gradient, kernel.result
+        total = prices.partial_sum_byte * result.nbytes
+        if isinstance(kernel, DirectGradient):
+            m = result.height * result.width
+            return total + gradient.pixels * self.gradient_step(kernel.microkernel, m, gradient.vectors)
+        tiles, points = kernel.tiling.tiles, kernel.tiling.points
+        spilled = prices.spilled_gradient_transform * self._miss_rate(total_bytes(kernel.scratch))
+        stores = tiles * points * (source.vectors * kernel.n_splits + gradient.vectors * kernel.m_splits)
+        total += (prices.gradient_transform + spilled) * stores
+        step = self.gradient_step(kernel.microkernel, kernel.mc, gradient.vectors)
+        total += tiles * points * ceil_div(source.padded, kernel.mc) * step
+        total += prices.tap_transform * ceil_div(tiles, kernel.kc) * points * source.channels * gradient.vectors
+        return self._shared_out(total, result.samples * kernel.m_splits * kernel.n_splits)
 
-
-def _winograd_cycles(kernel: Winograd, target: Target, threads: int) -> float:
-    source, count, points, blocks = kernel.source, kernel.tiles, kernel.points, kernel.blocks.number
-    vectors, shared = blocks * kernel.tile.vectors, kernel.phase != "all"
-    full_tiles = sum(some_points * some_tiles for some_points, some_tiles in kernel.work) / points
-    prices, scaled = _PRICES_512 if target.lanes == 16 else _PRICES_256, kernel.scaled
-    size, share = (1 / scaled.channels_a_step, scaled.share) if scaled else (1, 1)
-    input_floats = full_tiles * points * source.padded * size
-    filter_vectors = kernel.filter_points * source.channels * vectors
-    filter_floats = filter_vectors * kernel.output.layout.lanes * size
-    resident = kernel.scratch + (kernel.inputs_size if shared else 0)
-
-    total = share * blocks * source.channels * product_cycles(kernel.work, kernel.tile)
-    total += prices.sum_vector * full_tiles * kernel.sums * vectors * kernel.chunks
-    if kernel.stored:  # each thread that has a group of its own waits for all the filters
-        fetched = filter_floats * min(kernel.groups, threads)
-        total = max(total, _MEMORY_FLOAT * fetched) + prices.hidden_memory_float * fetched
-        total += prices.far_float * filter_floats * kernel.groups * missing(resident + filter_floats, target)
-    else:
-        each = prices.filter_vector + prices.spilled_filter_vector * missing(kernel.scratch, target)
-        total += each * filter_vectors * kernel.groups
-    if scaled:
-        total += count * points * kernel.chunks * (scaled.row_cycles(kernel.chunk // source.lanes) + 1.5 * vectors)
-    stores = full_tiles * source.vectors * (kernel.columns.span * kernel.rows.products + points)
-    total += prices.input_vector * stores * max(1, points / _EASY_POINTS)
-    total += prices.output_vector * full_tiles * vectors * (kernel.sums + kernel.rows.outputs * kernel.columns.sums)
-    total += (prices.spilled_float + prices.far_float * blocks) * input_floats * missing(resident, target)
-    if shared:
-        tasks = kernel.groups * blocks
-        return (total + _SHARED_FLOAT * input_floats) * round_up(tasks, threads) / tasks + _STEP * threads
-    busiest = min(count, ceil_div(kernel.groups, threads) * kernel.group)
-    return total * busiest * threads / count
+    def _shared_out(self, cycles: float, tasks: int) -> float:
+        """Adds the time that threads idle when they cannot all take equally many of some equal tasks."""
+        return cycles * round_up(tasks, self.threads) / tasks

@@ -1,77 +1,65 @@
-"""The gradients of dense convolutions' weights: products of inputs by gradients, summed over all positions.
+"""The weight gradients of dense convolutions: GEMMs with m = a filter's weights, n = filters and k = output positions.
 
-Each task sums its own share of the positions, so results do not depend on which thread runs what. They go to
-a map of [share][tap][channel][filter].
+k is split among tasks, each with partial sums of its own, so that results do not depend on which thread runs what.
+The result is a map of [split][tap][channel][filter].
 """
 
-import itertools
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from dusknet.engines.native.codegen.control_flow import loop, pieces, spans, when
-from dusknet.engines.native.codegen.dsl import Bool, Int, Ptr, Vec
-from dusknet.engines.native.codegen.target import LINE
-from dusknet.engines.native.kernels.base import Arguments, Bounds, Kernel, Layout, ceil_div, divide
-from dusknet.engines.native.kernels.gemm.microkernel import Sums, Tile
-from dusknet.engines.native.kernels.winograd.tiling import TileReader, Tiling, odd_lines
-from dusknet.engines.native.kernels.winograd.transforms import BackwardScheme, Scheme, transform
+from dusknet.engines.native.codegen import F32, Bool, DType, Int, Ptr, loop, odd_lines, per_line, pieces, spans, when
+from dusknet.engines.native.kernels import Arguments, Bounds, Kernel, Layout, ceil_div, divide, round_up
+from dusknet.engines.native.kernels.gemm.driver import Operands, gemm, store
+from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
+from dusknet.engines.native.kernels.winograd.tiling import InputTransform, Tiling
+from dusknet.engines.native.kernels.winograd.transforms import GradientTransform, Transform, matvec
 from dusknet.graph.ops import Window
 
-_RUN = 64
-"""Pixels whose inputs and gradients stay in the first cache."""
+_DIRECT_KC = 64
+"""Pixels whose inputs and gradients stay in L1."""
 
 
 @dataclass(frozen=True)
 class DirectGradient(Kernel):
-    """The source already has its padding. Parts give a range of lines, their share, and a slice."""
+    """The source already has its padding. Bounds give a range of rows, then the indices of a k and an m split."""
 
     result: Layout
     source: Layout
-    gradient: Layout
     rows: Window
     columns: Window
-    tile: Tile
-    slices: int
-    """Into which the taps and channels are cut."""
+    microkernel: Microkernel
+    gradient: Layout
+    m_splits: int
 
-    label = "direct gradient"
+    def tasks(self, count: int) -> list[Bounds]:
+        k_splits = enumerate(divide(self.gradient.total_rows, self.result.samples))
+        return [(*rows, k_split, m_split) for k_split, rows in k_splits for m_split in range(self.m_splits)]
 
-    @property
-    def _weights(self) -> int:
-        """Of one filter."""
-        return self.result.height * self.result.width
+    def emit(self, arguments: Arguments) -> None:
+        (source, gradient, result), (first, last, k_split, m_split) = arguments.operands(3), arguments.bounds
+        m, lanes = self.result.height * self.result.width, self.gradient.lanes
+        strides = self.columns.stride * self.source.stride, self.gradient.stride
+        result += self.result.offset(k_split, 0, 0)
+        for top, bottom in spans(first, last, ceil_div(_DIRECT_KC, self.gradient.width)):
+            for vector, vectors in pieces(self.gradient.vectors, self.microkernel.vectors):
+                for weight, mr in pieces(m, self.microkernel.mr):
+                    with when((weight * self.m_splits // m).compare("==", m_split)):
+                        inputs = [self._input(source, weight, row) for row in range(mr)]
+                        batch = self._rows(inputs, gradient + vector * lanes, top, bottom)
+                        microkernel = replace(self.microkernel, mr=mr, nr=vectors * lanes)
+                        tile = gemm(microkernel, batch, self.gradient.width, strides=strides)
+                        c = result + (weight * self.result.stride + vector * lanes)
+                        store(tile, c, self.result.stride, accumulate=top > first)
 
-    def parts(self, threads: int) -> list[Bounds]:
-        shares = enumerate(divide(self.gradient.lines, self.result.samples))
-        return [(*lines, share, piece) for share, lines in shares for piece in range(self.slices)]
-
-    def emit(self, call: Arguments) -> None:
-        source, gradient, result = call.operands(3)
-        first, last, share, piece = call.part
-        result += self.result.offset(share, 0, 0)
-        step = ceil_div(_RUN, self.gradient.width)
-        for top, bottom in spans(first, last, step):
-            for vector, vectors in pieces(self.gradient.vectors, self.tile.vectors):
-                for weight, rows in pieces(self._weights, self.tile.rows):
-                    with when((weight * self.slices // self._weights).compare("==", piece)):
-                        channel = vector * self.gradient.lanes
-                        sums = self._sum(Tile(rows, vectors), source, gradient + channel, weight, top, bottom)
-                        totals = result + (weight * self.result.stride + channel)
-                        sums.store(totals, self.result.stride, adding=top > first)
-
-    def _sum(self, tile: Tile, source: Ptr, gradient: Ptr, weight: Int, top: Int, bottom: Int) -> Sums:
-        sums = Sums(tile.rows, [Vec.full(0, self.gradient.lanes)] * tile.vectors)
-        inputs = [self._input(source, weight, row) for row in range(tile.rows)]
-        for line in loop(top, bottom):
-            sample, y = self.gradient.locate(line)
-            corner = self.source.offset(sample, y * self.rows.stride, 0)
-            gradients = gradient + line * (self.gradient.width * self.gradient.stride)
-            for x in loop(self.gradient.width):
-                window = x * (self.columns.stride * self.source.stride) + corner
-                sums.add_products([at + window for at in inputs], [0], gradients + x * self.gradient.stride)
-        return sums
+    def _rows(self, inputs: list[Ptr], gradient: Ptr, top: Int, bottom: Int) -> Iterator[Operands]:
+        """Loops over rows of the gradient, and gives the GEMM's operands for each."""
+        for row in loop(top, bottom):
+            sample, y = self.gradient.locate(row)
+            offset = self.source.offset(sample, y * self.rows.stride, 0)
+            yield Operands([at + offset for at in inputs], gradient + self.gradient.offset(0, row, 0))
 
     def _input(self, source: Ptr, weight: Int, step: int) -> Ptr:
-        """What a weight meets in the first window."""
+        """The address of the input that a filter's weight number `weight + step` meets in the first window."""
         if self.result.height == 1:
             return source + weight + step
         tap, channel = (weight + step) // self.source.channels, (weight + step) % self.source.channels
@@ -81,22 +69,21 @@ class DirectGradient(Kernel):
 
 @dataclass(frozen=True)
 class WinogradGradient(Kernel):
-    """Transforms a group of tiles of both maps, multiplies point by point, and takes the points back to taps.
+    """Transforms kc tiles of both maps, multiplies them point by point, and takes the points back to taps with GT.
 
-    Parts give a range of tiles, which is a share, and a first channel and filter.
+    Bounds give the range of tiles of a k split, then the first channel and the first filter of the task.
     """
 
     result: Layout
     source: Layout
+    rows: Transform
+    columns: Transform
+    microkernel: Microkernel
     gradient: Layout
-    rows: Scheme
-    columns: Scheme
-    tile: Tile
-    group: int
-    chunk: int
-    channels: int
-    filters: int
-    """These two: how many one task takes, in whole chunks and blocks."""
+    m_splits: int
+    n_splits: int
+    mc: int
+    kc: int
 
     @property
     def label(self) -> str:
@@ -107,95 +94,81 @@ class WinogradGradient(Kernel):
         return Tiling(self.gradient, self.rows, self.columns)
 
     @property
-    def width(self) -> int:
-        return self.tile.vectors * self.gradient.lanes
+    def task_shape(self) -> tuple[int, int]:
+        """The channels and the filters that one task takes, in whole blocks and panels."""
+        channels, filters = ceil_div(self.source.padded, self.m_splits), ceil_div(self.gradient.padded, self.n_splits)
+        return round_up(channels, self.mc), round_up(filters, self.microkernel.nr)
 
     @property
-    def _strides(self) -> tuple[int, int, int]:
-        """From point to point, among the inputs, the gradients and the products."""
-        return (
-            odd_lines(self.group * self.chunk),
-            odd_lines(self.group * self.width),
-            odd_lines(self.chunk * self.width),
-        )
+    def _point_strides(self) -> tuple[int, int, int]:
+        """Elements from one point to the next in A (the inputs), B (the gradients) and C."""
+        nr = self.microkernel.nr
+        return odd_lines(self.kc * self.mc), odd_lines(self.kc * nr), odd_lines(self.mc * nr)
 
     @property
-    def _scratch_offsets(self) -> list[int]:
-        """Of a half-transformed tile, the inputs, the gradients, the products, and the end."""
-        inputs, gradients, products = self._strides
-        sizes = (LINE, self.channels // self.chunk * inputs, self.filters // self.width * gradients, products)
-        return [0, *itertools.accumulate(size * self.tiling.points for size in sizes)]
+    def scratch(self) -> Sequence[tuple[int, DType]]:
+        """A half-transformed tile, A, B and C."""
+        (a, b, c), (channels, filters) = self._point_strides, self.task_shape
+        sizes = (per_line(), channels // self.mc * a, filters // self.microkernel.nr * b, c)
+        return [(size * self.tiling.points, F32) for size in sizes]
 
     @property
-    def scratch(self) -> int:
-        return self._scratch_offsets[-1]
+    def _tiles_per_split(self) -> int:
+        return ceil_div(self.tiling.tiles, self.result.samples)
 
-    @property
-    def _share(self) -> int:
-        return ceil_div(self.tiling.count, self.result.samples)
-
-    def parts(self, threads: int) -> list[Bounds]:
+    def tasks(self, count: int) -> list[Bounds]:
+        (channels, filters), tiles = self.task_shape, self.tiling.tiles
         return [
-            (first, min(first + self._share, self.tiling.count), channel, filter)
-            for first in range(0, self.tiling.count, self._share)
-            for channel in range(0, self.source.padded, self.channels)
-            for filter in range(0, self.gradient.padded, self.filters)
+            (first, min(first + self._tiles_per_split, tiles), channel, filter)
+            for first in range(0, tiles, self._tiles_per_split)
+            for channel in range(0, self.source.padded, channels)
+            for filter in range(0, self.gradient.padded, filters)
         ]
 
-    def emit(self, call: Arguments) -> None:
-        source, gradient, zeros, result = call.operands(4)
-        first, last, first_channel, first_filter = call.part
-        half, inputs, gradients, products = (call.scratch + offset for offset in self._scratch_offsets[:-1])
-        (input_stride, gradient_stride, _), points = self._strides, self.tiling.points
-        channels = (self.source.padded - first_channel).minimum(self.channels)
-        filters = (self.gradient.padded - first_filter).minimum(self.filters)
-        rows, columns = (BackwardScheme(scheme.outputs, scheme.window) for scheme in (self.rows, self.columns))
+    def emit(self, arguments: Arguments) -> None:
+        source, gradient, zeros, result = arguments.operands(4)
+        first, last, first_channel, first_filter = arguments.bounds
+        half, a, b, c = arguments.scratch_arrays(self.scratch)
+        (a_stride, b_stride, _), points, nr = self._point_strides, self.tiling.points, self.microkernel.nr
+        channels = (self.source.padded - first_channel).minimum(self.task_shape[0])
+        filters = (self.gradient.padded - first_filter).minimum(self.task_shape[1])
+        rows, columns = (GradientTransform(each.outputs, each.window) for each in (self.rows, self.columns))
         backward = Tiling(self.gradient, rows, columns)
-        read_input = TileReader(self.tiling, self.source, source + first_channel, zeros, half, self.chunk, input_stride)
-        read_gradient = TileReader(
-            backward, self.gradient, gradient + first_filter, zeros, half, self.width, gradient_stride
-        )
-        result += self.result.offset(first // self._share, 0, first_channel) + first_filter
-        for start in loop(first, last, self.group):
-            count = (last - start).minimum(self.group)
-            for tile in loop(count):
-                read_input.transform(start + tile, 0, channels, inputs + tile * self.chunk)
-                read_gradient.transform(start + tile, 0, filters, gradients + tile * self.width)
-            for channel in loop(0, channels, self.chunk):
-                for filter in loop(0, filters, self.width):
-                    some_inputs = inputs + channel // self.chunk * (points * input_stride)
-                    some_gradients = gradients + filter // self.width * (points * gradient_stride)
-                    self._multiply(some_inputs, some_gradients, products, count)
-                    real = (self.source.channels - first_channel - channel).minimum(self.chunk)
+        pack_a = InputTransform(self.tiling, self.source, source + first_channel, zeros, half, self.mc, a_stride)
+        pack_b = InputTransform(backward, self.gradient, gradient + first_filter, zeros, half, nr, b_stride)
+        result += self.result.offset(first // self._tiles_per_split, 0, first_channel) + first_filter
+        for start, stop in spans(first, last, self.kc):
+            for tile in loop(stop - start):
+                pack_a(start + tile, 0, channels, a + tile * self.mc)
+                pack_b(start + tile, 0, filters, b + tile * nr)
+            for channel in loop(0, channels, self.mc):
+                for filter in loop(0, filters, nr):
+                    block, panel = a + channel // self.mc * (points * a_stride), b + filter // nr * (points * b_stride)
+                    self._multiply(block, panel, c, stop - start)
+                    real = (self.source.channels - first_channel - channel).minimum(self.mc)
                     totals = result + (channel * self.result.stride + filter)
-                    self._to_taps(products, half, totals, real, (filters - filter).minimum(self.width), start > first)
+                    self._to_taps(c, half, totals, real, (filters - filter).minimum(nr), start > first)
 
-    def _multiply(self, inputs: Ptr, gradients: Ptr, products: Ptr, count: Int) -> None:
-        input_stride, gradient_stride, product_stride = self._strides
+    def _multiply(self, a: Ptr, b: Ptr, c: Ptr, tiles: Int) -> None:
+        (a_stride, b_stride, c_stride), nr = self._point_strides, self.microkernel.nr
         for point in loop(self.tiling.points):
-            for channel, rows in pieces(self.chunk, self.tile.rows):
-                sums = Sums(rows, [Vec.full(0, self.gradient.lanes)] * self.tile.vectors)
-                for tile in loop(count):
-                    first = inputs + (point * input_stride + channel) + tile * self.chunk
-                    panel = gradients + point * gradient_stride + tile * self.width
-                    sums.add_products([first + row for row in range(rows)], [0], panel)
-                sums.store(products + (point * product_stride + channel * self.width), self.width)
+            for channel, mr in pieces(self.mc, self.microkernel.mr):
+                operands = Operands([a + (point * a_stride + channel) + row for row in range(mr)], b + point * b_stride)
+                tile = gemm(replace(self.microkernel, mr=mr), [operands], tiles, strides=(self.mc, nr))
+                store(tile, c + (point * c_stride + channel * nr), nr)
 
-    def _to_taps(self, products: Ptr, half: Ptr, totals: Ptr, channels: Int, filters: Int, adds: Bool) -> None:
-        rows, columns, lanes, stride = self.rows, self.columns, self.gradient.lanes, self._strides[2]
+    def _to_taps(self, c: Ptr, half: Ptr, totals: Ptr, channels: Int, filters: Int, accumulate: Bool) -> None:
+        """Emits GT c G, and stores the taps in `totals` or adds them to it."""
+        rows, columns, lanes, stride = self.rows, self.columns, self.gradient.lanes, self._point_strides[2]
         height, tap_stride = rows.window.size, self.result.width * self.result.stride
         for channel in loop(channels):
             for vector in loop(0, filters, lanes):
-                for j in loop(columns.products):
-                    start = products + (j * stride + channel * self.width + vector)
-                    column = start.load_many(rows.products, columns.products * stride, lanes)
-                    (half + j * (height * lanes)).store_many(transform(rows.matrices.filter.T, column), lanes)
+                for j in loop(columns.points):
+                    start = c + (j * stride + channel * self.microkernel.nr + vector)
+                    column = start.load_many(rows.points, columns.points * stride, lanes)
+                    (half + j * (height * lanes)).store_many(matvec(rows.matrices.G.T, column), lanes)
                 for i in loop(height):
-                    row = (half + i * lanes).load_many(columns.products, height * lanes, lanes)
-                    taps = list(transform(columns.matrices.filter.T, row))
-                    line = totals + (i * (len(taps) * tap_stride) + channel * self.result.stride + vector)
-                    with when(adds):
-                        earlier = line.load_many(len(taps), tap_stride, lanes)
-                        line.store_many(map(Vec.__add__, taps, earlier), tap_stride)
-                    with when(~adds):
-                        line.store_many(taps, tap_stride)
+                    row = (half + i * lanes).load_many(columns.points, height * lanes, lanes)
+                    taps = {(j, 0): tap for j, tap in enumerate(matvec(columns.matrices.G.T, row))}
+                    destination = totals + (i * (len(taps) * tap_stride) + channel * self.result.stride + vector)
+                    store(taps, destination, tap_stride, accumulate)

@@ -1,222 +1,206 @@
-"""Convolution as it is defined: 1x1, grouped, dilated, and whatever Winograd's method does not pay for."""
+"""Direct convolution, as an implicit GEMM: 1x1, grouped, dilated, and whatever else Winograd's method does not suit.
 
+for each strip of mr pixels:            A: the strip's windows, read in place (or quantized into scratch)
+    for each panel of nr filters:       B: packed weights
+        gemm over [window row][window column][channel], starting from the bias
+        epilogue
+"""
+
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.codegen.control_flow import loop
-from dusknet.engines.native.codegen.dsl import Int, Position, Ptr, at_most
-from dusknet.engines.native.kernels.base import (
-    Access,
-    Arguments,
-    Bounds,
-    Epilogue,
-    Kernel,
-    Layout,
-    ceil_div,
-    divide,
-    grid,
-    task_count,
-)
-from dusknet.engines.native.kernels.epilogue import EpilogueEmitter
-from dusknet.engines.native.kernels.gemm.microkernel import Blocks, Sums, Tile
-from dusknet.engines.native.kernels.gemm.packing import CHANNEL, COLUMN, ROW, Packing
+from dusknet.engines.native.codegen import DType, Int, Ptr, loop, loops, per_line
+from dusknet.engines.native.codegen.dsl import Position, at_most
+from dusknet.engines.native.kernels import Access, Arguments, Bounds, Epilogue, EpilogueEmitter, Kernel, Layout
+from dusknet.engines.native.kernels.base import divide, grid
+from dusknet.engines.native.kernels.gemm.driver import Operands, RegisterTile, gemm
+from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
+from dusknet.engines.native.kernels.gemm.packing import CHANNEL, COLUMN, ROW, Packing, Panels
+from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
+from dusknet.engines.native.kernels.layout import ceil_div, round_up
 from dusknet.graph.ops import Array, Window
 
-_UNROLLED_STEPS = 12
-_BRIEF_STEPS = 16
-"""So short a product is over before a cache line can arrive."""
+_MOST_UNROLLED = 12
+_SHORT_K = 16
+"""A GEMM with no greater k is over before a prefetched cache line can arrive."""
 _FEWEST_STRIPS = 6
-"""With fewer, memory is busy enough with the weights in hand."""
-
-
-class _Ahead(NamedTuple):
-    """What one product fetches for later ones."""
-
-    inputs: Ptr
-    """Some of the next strip, which another core may hold."""
-    weights: Ptr
-    """Some of the next part's."""
+"""With fewer strips, loading the present weights keeps memory busy, and prefetching the next would not help."""
 
 
 @dataclass(frozen=True)
 class Direct(Kernel):
-    """The source already has its padding. Parts count pixels and blocks of filters."""
+    """The source already has its padding. Bounds count pixels and panels. Only 1x1 of one group can be quantized."""
 
-    output: Epilogue
+    epilogue: Epilogue
     source: Layout
     rows: Window
     columns: Window
+    microkernel: Microkernel
     groups: int
-    tile: Tile
-    cache: int
+    l2_bytes: int
 
     @property
     def label(self) -> str:
-        return f"direct {self.columns.size}x{self.rows.size}"
+        return f"direct {self.columns.size}x{self.rows.size} {self.microkernel.operand}".removesuffix(" float32")
 
     @property
-    def blocks(self) -> Blocks:
-        return Blocks(self.output.layout, self.tile.vectors)
+    def panels(self) -> Panels:
+        return Panels(self.epilogue.layout, self.microkernel.nr)
 
-    @property
+    @functools.cached_property
     def depth(self) -> int:
-        """Channels that a block reads: those of every group that it has filters of."""
-        per_group, blocks = self.output.layout.channels // self.groups, self.blocks
-        starts = (blocks.start(block) for block in range(blocks.number if self.groups > 1 else 1))
-        touched = max(ceil_div(start % per_group + blocks.width, per_group) for start in starts)
+        """Input channels that a panel reads: those of every group that it has filters of."""
+        per_group, panels = self.epilogue.layout.channels // self.groups, self.panels
+        starts = (panels.start(panel) for panel in range(panels.number if self.groups > 1 else 1))
+        touched = max(ceil_div(start % per_group + panels.nr, per_group) for start in starts)
         return min(touched, self.groups) * (self.source.channels // self.groups)
 
     @property
-    def panel(self) -> int:
-        """Floats of weights in a block."""
-        return self.rows.size * self.columns.size * self.depth * self.blocks.width
-
-    @property
-    def cycles(self) -> float:
-        strips = ceil_div(self.output.layout.pixels, self.tile.rows)
-        finish = 10 + self.tile.rows * (self.tile.vectors * self.output.cycles + (0 if self._evenly_spaced else 4))
-        return strips * self.blocks.number * (self._product_cycles + finish)
-
-    @property
-    def _product_cycles(self) -> float:
-        """For one strip and one block."""
-        return self.panel / self.blocks.width * self.tile.cycles
-
-    def accesses(self) -> Sequence[Access | None]:
-        if self.output.layout.width < self.tile.rows:  # a band could be shorter than a strip
-            return ()
-        unpadded = self.rows._replace(before=0, after=0)
-        return [Access(self.source, unpadded), None, None, *self.output.accesses()]
-
-    def band(self, top: int, bottom: int) -> Bounds:
-        return (top * self.output.layout.width, bottom * self.output.layout.width, 0, self.blocks.number)
-
-    def first_input(self, first_filter: Position) -> Position:
-        group = first_filter // (self.output.layout.channels // self.groups)
-        return at_most(group * (self.source.channels // self.groups), self.source.channels - self.depth)
+    def k(self) -> int:
+        return self.rows.size * self.columns.size * self.depth
 
     @property
     def packing(self) -> Packing:
-        return Packing(self.blocks, (ROW, COLUMN, CHANNEL), self.panel // self.blocks.width)
+        return Packing(self.panels, (ROW, COLUMN, CHANNEL), self.k)
+
+    @property
+    def _panel_size(self) -> int:
+        """Elements of packed weights in a panel."""
+        return self.microkernel.packed_length(self.k) * self.microkernel.nr
+
+    @property
+    def _panel_bytes(self) -> int:
+        return self._panel_size * self.microkernel.operand.itemsize
+
+    @property
+    def _packed_stride(self) -> int:
+        """Elements from one quantized row of A to the next."""
+        return round_up(self.microkernel.packed_length(self.k), per_line(self.microkernel.operand))
+
+    @property
+    def scratch(self) -> Sequence[tuple[int, DType]]:
+        quantized = isinstance(self.microkernel, QuantizedMicrokernel)
+        return [(quantized * self.microkernel.mr * self._packed_stride, self.microkernel.operand)]
+
+    def accesses(self) -> Sequence[Access | None]:
+        if self.epilogue.layout.width < self.microkernel.mr:  # a band could be shorter than a strip
+            return ()
+        return [Access(self.source, self.rows._replace(before=0, after=0)), None, None, *self.epilogue.accesses()]
+
+    def band(self, top: int, bottom: int) -> Bounds:
+        return (top * self.epilogue.layout.width, bottom * self.epilogue.layout.width, 0, self.panels.number)
+
+    def _first_input(self, first_filter: Position) -> Position:
+        """The first of the `depth` channels that the panel with this first filter reads."""
+        group = first_filter // (self.epilogue.layout.channels // self.groups)
+        return at_most(group * (self.source.channels // self.groups), self.source.channels - self.depth)
 
     def pack_groups(self, weight: Array) -> Array:
-        """Each filter's weights go where its group lies, among zeros."""
-        blocks, (filters, per_group) = self.blocks, weight.shape[:2]
-        packed, own_inputs = (
-            blocks.split(weight),
-            blocks.split(np.arange(filters) // (filters // self.groups) * per_group),
-        )
-        spread = np.zeros((blocks.number, self.depth, *packed.shape[2:]), np.float32)
-        for block, inputs in enumerate(own_inputs):
-            channels = inputs - self.first_input(blocks.start(block)) + np.arange(per_group)[:, None]
-            spread[block, channels, :, :, np.arange(blocks.width)] = packed[block].transpose(0, 3, 1, 2)
+        """Packs a grouped convolution's weights. A filter has zeros for the channels of the panel's other groups."""
+        panels, (filters, per_group) = self.panels, weight.shape[:2]
+        packed, starts = panels.split(weight), panels.split(np.arange(filters) // (filters // self.groups) * per_group)
+        spread = np.zeros((panels.number, self.depth, *packed.shape[2:]), np.float32)
+        for panel, inputs in enumerate(starts):
+            channels = inputs - self._first_input(panels.start(panel)) + np.arange(per_group)[:, None]
+            spread[panel, channels, :, :, np.arange(panels.nr)] = packed[panel].transpose(0, 3, 1, 2)
         return spread.transpose(0, *self.packing.order, 4)
 
     @property
-    def _fewest_slices(self) -> int:
-        """Of the filters. Each one's weights fit the cache, where they stay while its pixels pass by."""
-        return ceil_div(self.blocks.number, max(1, self.cache // 3 // self.panel))
+    def n_blocks(self) -> int:
+        """The fewest blocks of panels such that a block's weights stay in L2 while its pixels stream past."""
+        return ceil_div(self.panels.number, max(1, self.l2_bytes // 3 // self._panel_bytes))
 
-    def parts(self, threads: int) -> list[Bounds]:
-        pixels, blocks = self.output.layout.pixels, self.blocks.number
-        count = task_count(self.cycles, threads)
-        strips = pixels // self.tile.rows
-        slices = max(self._fewest_slices, count // max(1, strips // 4))
-        filters = divide(blocks, slices)
-        # Pixels that do not fill a strip join the last part, which is thus never shorter than a strip.
-        *others, (start, _) = divide(strips * self.tile.rows, ceil_div(count, len(filters)), self.tile.rows)
+    @property
+    def _b_outweighs_a(self) -> bool:
+        source_bytes = self.epilogue.layout.pixels * self.source.channels * self.source.dtype.itemsize
+        return self._panel_bytes * self.panels.number > source_bytes
+
+    def tasks(self, count: int) -> list[Bounds]:
+        pixels, mr = self.epilogue.layout.pixels, self.microkernel.mr
+        filters = divide(self.panels.number, max(self.n_blocks, count // max(1, pixels // mr // 4)))
+        # Pixels that do not fill a strip join the last task, which is thus never shorter than a strip.
+        *others, (start, _) = divide(pixels // mr * mr, ceil_div(count, len(filters)), mr)
         positions = [*others, (start, pixels)]
-        if self._is_mostly_weights:  # threads share the smaller of the two
+        if self._b_outweighs_a:  # a thread takes neighbouring tasks, so threads share only the smaller operand
             return [(*p, *f) for f in filters for p in positions]
         return grid(positions, filters)
 
-    def emit(self, call: Arguments) -> None:
-        source, weights, biases = call.operands(3)
-        writer, blocks, lanes = EpilogueEmitter(self.output, call), self.blocks, self.output.layout.lanes
-        for pixel in self._strips(call, writer):
-            corners = self._corners(source, pixel)
-            for block in loop(call.first_channel, call.last_channel):
-                bias, channel = biases + block * blocks.width, blocks.start(block)
-                starts = [(bias + v * lanes).load(lanes) for v in range(self.tile.vectors)]
-                sums = Sums(self.tile.rows, starts)
-                first = self.first_input(channel) if self.groups > 1 else 0
-                ahead = self._ahead(call, corners[0], weights, pixel, block)
-                for row in range(self.tile.rows if self.panel > _BRIEF_STEPS * blocks.width else 0):
-                    writer.prefetch_for_write(pixel + row, channel, blocks.width)
-                self._convolve(sums, [corner + first for corner in corners], weights + block * self.panel, ahead)
-                for row, vector, total in sums:
-                    value = total if len(self.output.formula) > 1 else total.before_store()  # a formula makes room too
-                    writer.write(value, pixel, channel + vector * lanes, row)
+    def emit(self, arguments: Arguments) -> None:
+        microkernel, panels, mr = self.microkernel, self.panels, self.microkernel.mr
+        source, weights, biases = arguments.operand(), arguments.operand(microkernel.operand), arguments.operand()
+        epilogue, (first, last) = EpilogueEmitter(self.epilogue, arguments), arguments.bounds[2:]
+        for position in loop(arguments.first, arguments.last, mr):
+            pixel = position.minimum(arguments.last - mr)  # the last strip overlaps the one before
+            with epilogue.unless_masked(pixel, mr, panels.start(first), panels.start(last - 1) + panels.nr):
+                a = self._a_rows(source, pixel, arguments)
+                next_strip = self._window(source, pixel) + mr * self.source.stride
+                for panel in loop(first, last):
+                    channel, done = panels.start(panel), pixel // mr * (last - first) + (panel - first)
+                    for row in range(mr if self.k > _SHORT_K else 0):
+                        epilogue.prefetch(pixel + row, channel, panels.nr)
+                    rows = [row + self._first_input(channel) for row in a] if self.groups > 1 else a
+                    next_a = next_strip + (panel - first) * (4 * self.depth)
+                    next_b = weights + (last * self._panel_size + done * (self.k * self._b_prefetch_stride))
+                    b, bias = weights + panel * self._panel_size, biases + panel * panels.nr
+                    for (row, column), total in self._convolve(rows, b, bias, next_a, next_b).items():
+                        value = total if len(self.epilogue.terms) > 1 else total.before_store()
+                        epilogue.store(value, pixel, channel + column, row)
 
     @property
-    def _is_mostly_weights(self) -> bool:
-        return self.panel * self.blocks.number > self.output.layout.pixels * self.source.channels
+    def _b_prefetch_stride(self) -> int:
+        """Weights of the next task to prefetch for each k, so that a task's strips fetch as many as it has itself."""
+        strips = ceil_div(self.epilogue.layout.pixels, self.microkernel.mr)
+        return ceil_div(self.microkernel.nr, strips) if self._b_outweighs_a and strips >= _FEWEST_STRIPS else 0
 
     @property
-    def _fetched_weights(self) -> int:
-        """In each step. A part's strips then fetch as many as it has itself."""
-        strips = ceil_div(self.output.layout.pixels, self.tile.rows)
-        return ceil_div(self.blocks.width, strips) if self._is_mostly_weights and strips >= _FEWEST_STRIPS else 0
+    def _is_plain_gemm(self) -> bool:
+        """Whether output pixel i reads source pixel i alone, as in a 1x1 convolution at stride 1."""
+        return self.rows.stride == self.columns.stride == 1 and self.source.pixels == self.epilogue.layout.pixels
 
-    def _ahead(self, call: Arguments, corner: Ptr, weights: Ptr, pixel: Int, block: Int) -> _Ahead:
-        place, steps = block - call.first_channel, self.panel // self.blocks.width
-        done = pixel // self.tile.rows * (call.last_channel - call.first_channel) + place
-        return _Ahead(
-            corner + (self.tile.rows * self.source.stride + place * 4 * self.depth),
-            weights + (call.last_channel * self.panel + done * (steps * self._fetched_weights)),
-        )
+    @property
+    def evenly_spaced(self) -> bool:
+        """Whether a strip's windows lie at equal distances, so that one address serves them all."""
+        return self._is_plain_gemm or self.epilogue.layout.width % self.microkernel.mr == 0
 
-    def _strips(self, call: Arguments, writer: EpilogueEmitter) -> Iterator[Int]:
-        """A loop over those whose results are needed, which gives each one's first pixel."""
-        blocks, rows = self.blocks, self.tile.rows
-        channels = blocks.start(call.first_channel), blocks.start(call.last_channel - 1) + blocks.width
-        for position in loop(call.first, call.last, rows):
-            pixel = position.minimum(call.last - rows)  # the last strip overlaps the one before
-            with writer.when_needed(pixel, rows, *channels):
-                yield pixel
-
-    def _corner(self, source: Ptr, pixel: Int) -> Ptr:
-        """Where a pixel's window starts."""
-        layout = self.output.layout
-        if self._gapless:
+    def _window(self, source: Ptr, pixel: Int) -> Ptr:
+        """The input address of an output pixel's window."""
+        layout = self.epilogue.layout
+        if self._is_plain_gemm:
             return source + pixel * self.source.stride
         sample, y = layout.locate(pixel // layout.width)
         return source + self.source.offset(sample, y * self.rows.stride, pixel % layout.width * self.columns.stride)
 
-    @property
-    def _gapless(self) -> bool:
-        return self.rows.stride == self.columns.stride == 1 and self.source.pixels == self.output.layout.pixels
+    def _a_rows(self, source: Ptr, pixel: Int, arguments: Arguments) -> list[Ptr]:
+        """The address of each of a strip's mr windows: in the source, or in scratch once they are quantized."""
+        microkernel, rows = self.microkernel, range(self.microkernel.mr)
+        if isinstance(microkernel, QuantizedMicrokernel):
+            (packed,), stride = arguments.scratch_arrays(self.scratch), self._packed_stride
+            microkernel.pack_a(len(rows), self.k, lambda row: self._window(source, pixel + row), packed, stride)
+            return [packed + row * stride for row in rows]
+        if self.evenly_spaced:
+            first = self._window(source, pixel)
+            return [first + row * self.columns.stride * self.source.stride for row in rows]
+        return [self._window(source, pixel + row) for row in rows]
 
-    @property
-    def _evenly_spaced(self) -> bool:
-        """Whether a strip's windows are, so that one address serves them all."""
-        return self._gapless or self.output.layout.width % self.tile.rows == 0
-
-    def _corners(self, source: Ptr, pixel: Int) -> list[Ptr]:
-        """Those of a strip."""
-        if self._evenly_spaced:
-            first = self._corner(source, pixel)
-            return [first + row * self.columns.stride * self.source.stride for row in range(self.tile.rows)]
-        return [self._corner(source, pixel + row) for row in range(self.tile.rows)]
-
-    def _convolve(self, sums: Sums, corners: list[Ptr], weights: Ptr, ahead: _Ahead) -> None:
-        depth, width, size = self.depth, self.blocks.width, self.columns.size
+    def _convolve(self, a: list[Ptr], b: Ptr, bias: Ptr, next_a: Ptr, next_b: Ptr) -> RegisterTile:
+        """One strip by one panel. Meanwhile it prefetches some of the next strip and of the next task's weights."""
+        depth, size, fetched = self.depth, self.columns.size, self._b_prefetch_stride
         across = self.columns.dilation * self.source.stride
         down = self.rows.dilation * self.source.width * self.source.stride
-        # A thin source has too few channels for a loop, so a whole row of the window is written out.
-        run = 8 if depth > _BRIEF_STEPS else 4  # as a single run, a brief product would spill registers
-        channels = depth if depth <= _UNROLLED_STEPS and depth % 4 else math.gcd(depth, run)
-        columns = size if size * depth <= _UNROLLED_STEPS and channels == depth else 1
-        offsets = [column * across + channel for column in range(columns) for channel in range(channels)]
-        for i in loop(self.rows.size):
-            for j in loop(0, size, columns):
-                for k in loop(0, depth, channels):
-                    at, step = i * down + j * across + k, (i * size + j) * depth + k
-                    sums.add_products([corner + at for corner in corners], offsets, weights + step * width)
-                    (ahead.weights + step * self._fetched_weights).prefetch(len(offsets) * self._fetched_weights)
-                    if size == 1 and depth >= 32:
-                        (ahead.inputs + 4 * k).prefetch(4 * channels)
+        run = 8 if depth > _SHORT_K else 4  # unrolled whole, a short k would spill registers
+        channels = depth if depth <= _MOST_UNROLLED and depth % 4 else math.gcd(depth, run)
+        # A source of few channels has too few for a loop, so a whole row of the window is unrolled.
+        columns = size if size * depth <= _MOST_UNROLLED and channels == depth else 1
+
+        def taps() -> Iterator[Operands]:
+            for i, j in loops(self.rows.size, size // columns):
+                k = (i * size + j) * depth
+                prefetches = [(next_b + k * fetched, fetched), (next_a, 4 if size == 1 and depth >= 32 else 0)]
+                yield Operands([row + (i * down + j * across) for row in a], b + k * self.microkernel.nr, prefetches)
+
+        unrolled = [column * across + channel for column in range(columns) for channel in range(channels)]
+        return gemm(self.microkernel, taps(), columns * depth, unrolled, bias=bias)

@@ -1,118 +1,82 @@
-"""The matrix product at the heart of every dense convolution, a tile of registers at a time."""
+"""The record that describes a GEMM microkernel, and the float32 one that every processor has.
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+A microkernel holds an mr x nr register tile of C in accumulators. At each k it broadcasts one value from each of A's mr
+rows, and multiplies it by nr contiguous values of B. In a convolution, A's rows are pixels and B's columns are filters.
+"""
 
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
-from dusknet.engines.native.codegen.control_flow import Var, when
-from dusknet.engines.native.codegen.dsl import Bool, Position, Ptr, Vec, at_most
+from dusknet.engines.native.codegen import F32, DType, Vec
 from dusknet.engines.native.codegen.target import Target
-from dusknet.engines.native.kernels.base import Layout, ceil_div
-from dusknet.graph.ops import Array
+from dusknet.engines.native.kernels import Layout
 
 _MOST_ADDRESSES = 12
-"""That fit the integer registers."""
+"""Rows of A that can each have their address in an integer register."""
 
 
-class Tile(NamedTuple):
-    """Sums that stay in registers: some rows (pixels) by some vectors of filters."""
+@dataclass(frozen=True)
+class Microkernel:
+    """A subclass is one kind of arithmetic, and an instance is that kind with one register tile."""
 
-    rows: int
-    vectors: int
+    mr: int
+    nr: int
+    lanes: int
+    """Accumulators in a vector. nr is a multiple of it."""
 
-    @property
-    def cycles(self) -> float:
-        """For one step of the product: two multiply-adds or two loads a cycle, and sums ready after four."""
-        multiplies, loads = self.rows * self.vectors, self.rows + self.vectors
-        return max(multiplies / 2, loads / 2, 4.5) + (loads + self.vectors) / 20  # weights come from further away
+    operand: ClassVar[DType]
+    """The type of A and B."""
+    accumulator: ClassVar[DType]
+    precisions: ClassVar[tuple[str, ...]]
+    """The values of a model's `precision` that allow it."""
+    k_step: ClassVar[int] = 1
+    """Values along k that one instruction consumes: 2 for int16."""
+    spare_registers: ClassVar[int] = 0
+    """Vector registers that `multiply_add` needs for itself."""
+    cost: ClassVar[float] = 1
+    """Its time for each k, relative to float32's."""
 
-    def strips_cycles(self, rows: int) -> float:
-        """For one step over `rows` rows, in strips of nearly equal height."""
-        strips = ceil_div(rows, self.rows)
-        height, taller = divmod(rows, strips)
-        return (strips - taller) * self._replace(rows=height).cycles + taller * self._replace(rows=height + 1).cycles
+    def multiply_add(self, a: Vec, b: Vec, total: Vec) -> Vec:
+        """One instruction's worth: adds `k_step` products to each lane of an accumulator."""
+        raise NotImplementedError
 
+    @classmethod
+    def packed_length(cls, k: int) -> int:
+        """Elements that a packed row of A, or a packed column of B, takes for k values."""
+        return k
 
-def tiles(target: Target, rows: int, vectors: int, line: int = 0) -> Iterator[Tile]:
-    """The tiles worth trying: the tallest, and those whose rows divide a `line`, which share one address.
-
-    Besides the sums, registers hold a step's inputs or its weights, and one of the other.
-    """
-    for width in range(1, min(vectors, 4 if rows > 2 else 8) + 1):
-        heights = range(min(rows, 14, target.registers // 2, 24 // width), 0, -1)
-        fitting = [h for h in heights if h * width + min(h, width) + 1 <= target.registers]
-        tallest = [h for h in fitting if h <= _MOST_ADDRESSES][:3]
-        yield from (Tile(h, width) for h in fitting if h in tallest or (line and line % h == 0))
-
-
-class Sums:
-    def __init__(self, rows: int, starts: Sequence[Vec]) -> None:
-        self._sums = [[Var(start) for start in starts] for _ in range(rows)]
-        self._lanes, self._width = starts[0].lanes, len(starts) * starts[0].lanes
-
-    def add_products(self, rows: Sequence[Ptr], offsets: Sequence[int], weights: Ptr) -> None:
-        """For each offset in turn: each row's input there, times the next vectors of weights."""
-        lanes, vectors = self._lanes, len(self._sums[0])
-        sums = [[total.value for total in totals] for totals in self._sums]
-        for step, offset in enumerate(offsets):
-            panel, values, filters = weights + step * self._width, dict[int, Vec](), dict[int, Vec]()
-            # The shorter side of the tile stays in registers, while the longer one passes by.
-            for r, v in sorted(np.ndindex(len(rows), vectors), key=lambda cell: cell[len(rows) < vectors]):
-                if v not in filters:
-                    filters[v] = (panel + v * lanes).load(lanes)
-                if r not in values:
-                    values[r] = (rows[r] + offset).broadcast(lanes)
-                sums[r][v] = self._multiply_add(values[r], filters[v], sums[r][v])
-        for r, v in np.ndindex(len(rows), vectors):
-            self._sums[r][v].value = sums[r][v]
-
-    def _multiply_add(self, value: Vec, weight: Vec, total: Vec) -> Vec:
-        return value * weight + total
-
-    def load(self, totals: Ptr, stride: int) -> None:
-        for r, v, _ in self:
-            self._sums[r][v].value = (totals + (r * stride + v * self._lanes)).load(self._lanes)
-
-    def store(self, totals: Ptr, stride: int, adding: Bool | None = None) -> None:
-        """In place of what is there, or else `adding` to it."""
-        if adding is not None:
-            with when(adding):
-                for r, v, total in self:
-                    self._sums[r][v].value = total + (totals + (r * stride + v * self._lanes)).load(self._lanes)
-        for r, v, total in self:
-            (totals + (r * stride + v * self._lanes)).store(total.before_store())
-
-    def __iter__(self) -> Iterator[tuple[int, int, Vec]]:
-        for r, totals in enumerate(self._sums):
-            for v, total in enumerate(totals):
-                yield r, v, total.value
-
-
-class Blocks(NamedTuple):
-    """The filters, in blocks of a tile's width. The last block overlaps the one before rather than overhang."""
-
-    layout: Layout
-    vectors: int
+    @classmethod
+    def suits(cls, source: Layout, result: Layout, target: Target) -> bool:
+        """Whether it can multiply the channels of `source` into those of `result`."""
+        return True
 
     @property
-    def width(self) -> int:
-        return self.vectors * self.layout.lanes
+    def vectors(self) -> int:
+        """Accumulator vectors in a row of the register tile."""
+        return self.nr // self.lanes
 
-    @property
-    def number(self) -> int:
-        return ceil_div(self.layout.padded, self.width)
+    @classmethod
+    def register_tiles(cls, target: Target, m: int, result: Layout, row_length: int = 0) -> Iterator[Self]:
+        """The register tiles worth trying for m rows by the result's channels: the three tallest of each width.
 
-    def start(self, block: Position) -> Position:
-        return at_most(block * self.width, self.layout.padded - self.width)
+        Those whose mr divides `row_length` are added, since their rows share one address.
+        """
+        registers = target.registers - cls.spare_registers
+        for vectors in range(1, min(result.vectors, 4 if m > 2 else 8) + 1):
+            heights = range(min(m, 14, registers // 2, 24 // vectors), 0, -1)
+            # Beside the accumulators, registers hold the shorter of a column of A and a row of B, and one of the other.
+            fitting = [mr for mr in heights if mr * vectors + min(mr, vectors) + 1 <= registers]
+            tallest = [mr for mr in fitting if mr <= _MOST_ADDRESSES][:3]
+            worthwhile = (mr for mr in fitting if mr in tallest or (row_length and row_length % mr == 0))
+            yield from (cls(mr, vectors * result.lanes, result.lanes) for mr in worthwhile)
 
-    def filters(self, block: int) -> Array:
-        """Their numbers. Those of a vector's spare lanes lie past the last filter."""
-        return self.start(block) + np.arange(self.width)
 
-    def split(self, array: Array) -> Array:
-        """From [filter, ...] to [block, ..., filter of the block]."""
-        if len(array) % self.width or len(array) < self.layout.padded:
-            filters = [self.filters(block) for block in range(self.number)]
-            array = array.take(np.ravel(filters), 0, mode="clip")
-        return np.moveaxis(array.reshape(self.number, self.width, *array.shape[1:]), 1, -1)
+class Float32(Microkernel):
+    """Fused multiply-adds, at any vector width."""
+
+    operand = accumulator = F32
+    precisions = ("exact", "fast")
+
+    def multiply_add(self, a: Vec, b: Vec, total: Vec) -> Vec:
+        return a * b + total

@@ -1,77 +1,104 @@
-"""Weights in the order in which a kernel reads them: by NumPy if they are constant, and by a kernel if they change."""
+"""Packing B: weights in the order in which a kernel reads them. NumPy packs constant ones, a kernel the others."""
 
 import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dusknet.engines.native.codegen.control_flow import loop, loops
-from dusknet.engines.native.codegen.dsl import Int, Ptr, Vec, concat
-from dusknet.engines.native.kernels.base import Arguments, Bounds, Kernel, divide, grid, task_count
-from dusknet.engines.native.kernels.gemm.microkernel import Blocks
+import numpy as np
+
+from dusknet.engines.native.codegen import Int, Ptr, Vec, concat, loop, loops
+from dusknet.engines.native.codegen.dsl import Position, at_most
+from dusknet.engines.native.kernels import Arguments, Bounds, Kernel, Layout, ceil_div, divide, grid
 from dusknet.graph.ops import Array, Shape
 
 FILTER, CHANNEL, ROW, COLUMN = range(4)
 """The axes of weights."""
 
 
-class Packing(NamedTuple):
-    """[block][the axes of `order`][filter of the block]"""
+class Panels(NamedTuple):
+    """A map's filters in panels of nr. The last panel overlaps the one before, so that none overhangs."""
 
-    blocks: Blocks
-    order: tuple[int, int, int]
-    depth: int
-    """Weights that each filter has room for. What is left over lies at the block's end."""
+    layout: Layout
+    nr: int
 
     @property
-    def floats(self) -> int:
-        return self.blocks.number * self.depth * self.blocks.width
+    def number(self) -> int:
+        return ceil_div(self.layout.padded, self.nr)
 
-    def write(self, weight: Array, gain: Array, room: Array) -> None:
-        """Each filter times its gain. It goes a block at a time, which needs no second copy of the whole."""
-        blocks, shape = self.blocks, [weight.shape[axis] for axis in self.order]
-        for block, place in enumerate(room.reshape(blocks.number, self.depth, blocks.width)):
-            chosen = blocks.filters(block)
+    def start(self, panel: Position) -> Position:
+        """A panel's first filter."""
+        return at_most(panel * self.nr, self.layout.padded - self.nr)
+
+    def split(self, array: Array) -> Array:
+        """From [filter, ...] to [panel, ..., filter of the panel]. Spare lanes repeat the last filter."""
+        filters = np.add.outer([self.start(panel) for panel in range(self.number)], np.arange(self.nr))
+        return np.moveaxis(array.take(filters, 0, mode="clip"), 1, -1)
+
+
+class Packing(NamedTuple):
+    """Float32 weights laid out as [panel][the axes of `order`][filter of the panel]."""
+
+    panels: Panels
+    order: tuple[int, int, int]
+    k: int
+    """Weights that each filter has room for. Unused room lies at the panel's end."""
+
+    @property
+    def elements(self) -> int:
+        return self.panels.number * self.k * self.panels.nr
+
+    def write(self, weight: Array, gain: Array, packed: Array) -> None:
+        """Packs each filter times its gain. It goes a panel at a time, so that it needs no second copy of the whole."""
+        panels, shape = self.panels, [weight.shape[axis] for axis in self.order]
+        for panel, destination in enumerate(packed.reshape(panels.number, self.k, panels.nr)):
+            chosen = panels.start(panel) + np.arange(panels.nr)
             filters = weight.take(chosen, 0, mode="clip")
             filters *= gain.take(chosen, 0, mode="clip")
-            place[: weight[0].size].reshape(*shape, -1)[...] = filters.transpose(*self.order, FILTER)
+            destination[: weight[0].size].reshape(*shape, -1)[...] = filters.transpose(*self.order, FILTER)
 
 
 @dataclass(frozen=True)
 class Pack(Kernel):
-    """Reads the weights in the order in which they lie. Parts count along the outermost axis."""
+    """Packs weights that change from run to run, reading them in memory order. Bounds count the outermost axis."""
 
     packing: Packing
     shape: Shape
     strides: Shape
-    """Of the weights as they are given, in floats."""
+    """The strides of the given weights, in elements."""
+
+    @property
+    def elements(self) -> int:
+        return self.packing.elements
 
     @property
     def _axes(self) -> list[tuple[int, int]]:
-        """Outermost first, with their lengths. That of the filters counts vectors."""
-        blocks = self.packing.blocks
-        lengths = (blocks.number * blocks.vectors, *self.shape[1:])
+        """The weights' axes with their lengths, outermost first. The filters' axis counts vectors."""
+        panels = self.packing.panels
+        lengths = (panels.number * panels.nr // panels.layout.lanes, *self.shape[1:])
         return sorted(enumerate(lengths), key=lambda axis: (axis[1] == 1, -abs(self.strides[axis[0]])))
 
-    def parts(self, threads: int) -> list[Bounds]:
-        return grid(divide(self._axes[0][1], task_count(self.packing.floats, threads)), [(0, 0)])
+    def tasks(self, count: int) -> list[Bounds]:
+        return grid(divide(self._axes[0][1], count))
 
-    def emit(self, call: Arguments) -> None:
-        weights, packed = call.operands(2)
-        (blocks, order, depth), (_, *others) = self.packing, self._axes
-        for first in loop(call.first, call.last):
+    def emit(self, arguments: Arguments) -> None:
+        weights, packed = arguments.operands(2)
+        (panels, order, k), (_, *others) = self.packing, self._axes
+        for first in loop(arguments.first, arguments.last):
             for rest in loops(*(length for _, length in others)):
                 at = dict(zip((axis for axis, _ in self._axes), (first, *rest), strict=True))
-                block, within = at[FILTER] // blocks.vectors, at[FILTER] % blocks.vectors * blocks.layout.lanes
-                place, tap = block * depth, weights
+                column = at[FILTER] * panels.layout.lanes
+                panel, within = column // panels.nr, column % panels.nr
+                row, tap = panel * k, weights
                 for index, axis in enumerate(order):
-                    place += at[axis] * math.prod(self.shape[inner] for inner in order[index + 1 :])
+                    row += at[axis] * math.prod(self.shape[inner] for inner in order[index + 1 :])
                     tap += at[axis] * self.strides[axis]
-                (packed + (place * blocks.width + within)).store(self._filters(tap, blocks.start(block) + within))
+                (packed + (row * panels.nr + within)).store(self._gather(tap, panels.start(panel) + within))
 
-    def _filters(self, tap: Ptr, first: Int) -> Vec:
-        count, stride, lanes = self.shape[FILTER], self.strides[FILTER], self.packing.blocks.layout.lanes
+    def _gather(self, tap: Ptr, first: Int) -> Vec:
+        """One weight from each of a vector of filters."""
+        count, stride, lanes = self.shape[FILTER], self.strides[FILTER], self.packing.panels.layout.lanes
         if count % lanes:
             return concat([(tap + (first + lane).minimum(count - 1) * stride).load(1) for lane in range(lanes)])
         if stride == 1:
             return (tap + first).load(lanes)
-        return concat([(tap + first * stride + lane * stride).load(1) for lane in range(lanes)])
+        return concat((tap + first * stride).load_many(lanes, stride, 1))

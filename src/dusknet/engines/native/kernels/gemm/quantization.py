@@ -1,110 +1,75 @@
-"""Faster kinds of product, for which each row of inputs and each filter is first scaled to one length.
+"""Dynamic per-row quantization, which needs no calibration.
 
-A prepared row, like a prepared filter, has a place for each step of the product. Then comes the float that undoes
-the scaling, and whatever else its kind needs.
+Each row of A and each column of B is scaled to the same Euclidean norm and rounded. By Cauchy and Schwarz, a dot
+product is then at most that norm squared, so no accumulator can overflow. A float32 scale follows the packed values.
 """
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
-from dusknet.engines.native.codegen.control_flow import Var, loop
-from dusknet.engines.native.codegen.dsl import Int, Ptr, Vec
+from dusknet.engines.native.codegen import F32, Int, Ptr, Var, Vec, loop
+from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.codegen.vector_math import reduce_lanes
-from dusknet.engines.native.kernels.gemm.microkernel import Sums
+from dusknet.engines.native.kernels import Layout
+from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
 
 
-class Rows(NamedTuple):
-    """Some to prepare."""
+class QuantizedMicrokernel(Microkernel):
+    """A microkernel with integer operands, and the packing that quantizes them."""
 
-    number: int
-    channels: int
-    lanes: int
-    floats: Callable[[Int], Ptr]
-    """Where each one lies."""
-    room: Ptr
-    stride: int
+    norm: ClassVar[float]
+    """The norm that rows and columns are scaled to."""
 
-    def prepared(self, row: Int) -> Ptr:
-        return self.room + row * self.stride
-
-    def runs(self, row: Int) -> Iterator[tuple[Int, list[Vec]]]:
-        """A loop over a row, a few vectors at a time."""
-        floats, run = self.floats(row), next(n for n in (4, 2, 1) if self.channels % (n * self.lanes) == 0)
-        for channel in loop(0, self.channels, run * self.lanes):
-            yield channel, (floats + channel).load_many(run, self.lanes, self.lanes)
-
-
-class ScaledSums(Sums):
-    """They start at zero, and mean nothing until `unscale`."""
-
-    def unscale(self, row_ends: Sequence[Ptr], filter_ends: Ptr) -> None:
-        """Takes the places after the last step."""
-        for r, v, total in self:
-            row, filters = row_ends[r], filter_ends + v * total.lanes
-            product = self._product(total, row, filters)
-            self._sums[r][v].value = product * filters.load(total.lanes) * row.broadcast(total.lanes)
-
-    def _product(self, total: Vec, row_end: Ptr, filter_ends: Ptr) -> Vec:
-        """Of a scaled row and scaled filters."""
+    def narrow(self, values: Sequence[Vec]) -> Vec:
+        """Rounds `k_step` float vectors to the operand type and interleaves them, so that each lane has one of each."""
         raise NotImplementedError
 
+    @classmethod
+    def packed_length(cls, k: int) -> int:
+        return k + F32.itemsize // cls.operand.itemsize
 
-@dataclass(frozen=True)
-class Scaled:
-    label: ClassVar[str]
-    sums: ClassVar[type[ScaledSums]]
-    length: ClassVar[float]
-    channels_a_step: ClassVar[int]
-    """And so the vectors that channels must come in."""
-    trailing_places: ClassVar[int]
-    spare_registers: ClassVar[int]
-    """That it needs, beyond those of a plain product."""
-    share: ClassVar[float]
-    """Of a plain product's time."""
-    vector_cycles: ClassVar[float]
-    """To prepare each vector of a row."""
+    @classmethod
+    def suits(cls, source: Layout, result: Layout, target: Target) -> bool:
+        return result.lanes == target.lanes and source.channels % (cls.k_step * target.lanes) == 0
 
-    def steps(self, channels: int) -> int:
-        return channels // self.channels_a_step
+    def pack_a(self, rows: int, k: int, source: Callable[[Int], Ptr], packed: Ptr, stride: int) -> None:
+        """Quantizes rows of k floats. Scales come first, in a loop of their own, so that their roots can overlap."""
+        lanes, run = self.lanes, 4 if k % (4 * self.lanes) == 0 else self.k_step
 
-    def places(self, channels: int) -> int:
-        return self.steps(channels) + self.trailing_places
+        def runs(row: Int) -> Iterator[tuple[Int, list[Vec]]]:
+            floats = source(row)
+            for start in loop(0, k, run * lanes):
+                yield start, (floats + start).load_many(run, lanes, lanes)
 
-    def row_cycles(self, vectors: int) -> float:
-        return 12 + self.vector_cycles * vectors
-
-    def prepare_rows(self, rows: Rows) -> None:
-        """In separate loops, so that a row need not wait for its own root and division."""
-        steps = self.steps(rows.channels)
-        for row in loop(rows.number):
-            squares = [Var(Vec.full(0, rows.lanes)) for _ in range(2)]
-            for _, values in rows.runs(row):
+        for row in loop(rows):
+            squares = [Var(Vec.full(0, lanes)) for _ in range(2)]
+            for _, values in runs(row):
                 for index, x in enumerate(values):
                     squares[index % 2].value += x * x
             total = reduce_lanes(squares[0].value + squares[1].value, operator.add)
-            (rows.prepared(row) + steps).store(self._unit(total))
-        for row in loop(rows.number):
-            self._write_row(rows, row, (1 / (rows.prepared(row) + steps).load(1)).shuffle([0] * rows.lanes))
+            (packed + row * stride + k).view(F32).store(self._scale(total))
+        for row in loop(rows):
+            inverse = (1 / (packed + row * stride + k).view(F32).load(1)).shuffle([0] * lanes)
+            for start, values in runs(row):
+                steps = ([x * inverse for x in values[i : i + self.k_step]] for i in range(0, run, self.k_step))
+                (packed + row * stride + start).store_many(map(self.narrow, steps), self.k_step * lanes)
 
-    def prepare_filters(self, floats: Ptr, prepared: Ptr, channels: int, width: int, lanes: int) -> None:
-        """Both are [channel][filter]."""
-        for vector in loop(0, width, lanes):
+    def pack_b(self, k: int, source: Ptr, packed: Ptr) -> None:
+        """Quantizes a [k][nr] panel of floats. As in `pack_a`, the values of one k step lie a vector apart along k."""
+        lanes, nr, k_step = self.lanes, self.nr, self.k_step
+        for column in loop(0, nr, lanes):
             squares = Var(Vec.full(0, lanes))
-            for channel in loop(channels):
-                x = (floats + (channel * width + vector)).load(lanes)
+            for row in loop(k):
+                x = (source + (row * nr + column)).load(lanes)
                 squares.value += x * x
-            (prepared + (self.steps(channels) * width + vector)).store(unit := self._unit(squares.value))
-            self._write_filters(floats + vector, prepared + vector, 1 / unit, channels, width)
+            ((packed + k * nr).view(F32) + column).store(scale := self._scale(squares.value))
+            inverse = 1 / scale
+            for step in loop(k // k_step):
+                first = source + ((step // lanes * (k_step * lanes) + step % lanes) * nr + column)
+                values = [x * inverse for x in first.load_many(k_step, lanes * nr, lanes)]
+                (packed + (step * nr + column) * k_step).store(self.narrow(values))
 
-    def _unit(self, squares: Vec) -> Vec:
-        """What a scaled 1 stands for."""
-        return (squares + 1e-30).call("sqrt") * (1 / self.length)
-
-    def _write_row(self, rows: Rows, row: Int, scale: Vec) -> None:
-        raise NotImplementedError
-
-    def _write_filters(self, floats: Ptr, prepared: Ptr, scale: Vec, channels: int, width: int) -> None:
-        """One vector of them."""
-        raise NotImplementedError
+    def _scale(self, squares: Vec) -> Vec:
+        """The real value of a quantized 1, from the sum of a row's squares."""
+        return (squares + 1e-30).call("sqrt") * (1 / self.norm)

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-from dusknet.engines.native.codegen import vector_math
-from dusknet.engines.native.codegen.control_flow import Var, loop, when, while_
-from dusknet.engines.native.codegen.dsl import Bool, Int, Ptr, Vec, select, target
-from dusknet.engines.native.codegen.target import LINE
-from dusknet.engines.native.kernels.base import Arguments, Kernel
+from dusknet.engines.native.codegen import Bool, Int, Ptr, Var, Vec, loop, per_line, select, vector_math, when, while_
+from dusknet.engines.native.codegen.dsl import target
+from dusknet.engines.native.kernels import Arguments, Kernel
 from dusknet.vision.boxes import Arithmetic, overlap_by
 
-MARGIN = LINE
-"""Spare floats after each row of the table, since rivals are taken a vector at a time."""
+MARGIN = per_line()
+"""Spare floats after each row of the table, since boxes are compared a vector at a time."""
 
 
 def _ratio(part: Vec, whole: Vec) -> Vec:
@@ -22,29 +20,30 @@ _VECTORS = Arithmetic(Vec.minimum, Vec.maximum, _ratio, vector_math.power)
 
 @dataclass(frozen=True)
 class Suppression(Kernel):
-    """Takes the limit, and a table with rows for x, y, width, height, class, and zeros that become 1 for the losers.
+    """Takes the overlap limit, and a table with rows for x, y, width, height, class, and a flag for suppressed boxes.
 
-    The table's boxes are sorted by class, and then best first. The part counts them.
+    The table's boxes are sorted by class, and then best first. Bounds count them.
     """
 
     exponent: float | None
 
-    def emit(self, call: Arguments) -> None:
-        limit, table = call.operands(2)
-        *box, classes, lost = (table + (call.last + MARGIN) * row for row in range(6))
-        for best in loop(call.last):
-            with when(((lost + best).load(1) < 1).first_lane()):
-                self._beat_rivals(best, call.last, box, classes, lost, limit)
+    def emit(self, arguments: Arguments) -> None:
+        limit, table = arguments.operands(2)
+        *box, classes, suppressed = (table + (arguments.last + MARGIN) * row for row in range(6))
+        for best in loop(arguments.last):
+            with when(((suppressed + best).load(1) < 1).first_lane()):
+                self._suppress(best, arguments.last, box, classes, suppressed, limit)
 
-    def _beat_rivals(self, best: Int, count: Int, box: list[Ptr], classes: Ptr, lost: Ptr, limit: Ptr) -> None:
-        lanes, rival = target().lanes, Var(best + 1)
+    def _suppress(self, best: Int, count: Int, box: list[Ptr], classes: Ptr, suppressed: Ptr, limit: Ptr) -> None:
+        """Flags the later boxes of the same class that overlap box `best` by more than the limit."""
+        lanes, other = target().lanes, Var(best + 1)
         own, own_class = [(row + best).broadcast(lanes) for row in box], (classes + best).broadcast(lanes)
 
-        def alike() -> Bool:
-            return (classes + rival.value).load(lanes).equals(own_class)
+        def same_class() -> Bool:
+            return (classes + other.value).load(lanes).equals(own_class)
 
-        with while_(lambda: (rival.value < count) & alike().first_lane()):
-            others, flags = [(row + rival.value).load(lanes) for row in box], lost + rival.value
-            beaten = alike() & (overlap_by(_VECTORS, own, others, self.exponent) > limit.broadcast(lanes))
-            flags.store(select(beaten, Vec.full(1, lanes), flags.load(lanes)))
-            rival.value += lanes
+        with while_(lambda: (other.value < count) & same_class().first_lane()):
+            others, flags = [(row + other.value).load(lanes) for row in box], suppressed + other.value
+            overlaps = same_class() & (overlap_by(_VECTORS, own, others, self.exponent) > limit.broadcast(lanes))
+            flags.store(select(overlaps, Vec.full(1, lanes), flags.load(lanes)))
+            other.value += lanes

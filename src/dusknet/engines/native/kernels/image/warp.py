@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from dusknet.engines.native.codegen.control_flow import loop, stack, when
-from dusknet.engines.native.codegen.dsl import Int, Ptr, Vec, Words, as_floats, concat, select
+from dusknet.engines.native.codegen import F32, U8, Int, Ptr, Vec, concat, loop, select, stack, when
+from dusknet.engines.native.codegen.dsl import Words, broadcast
 from dusknet.engines.native.codegen.vector_math import floor, truncate
 from dusknet.engines.native.kernels.image.pixel_gather import bytes_at, offsets_of
 
 _RUN = 16
-"""Pixels at a time. Their work is one long chain, so it pays to have more than one vector of them."""
+"""Pixels to draw at a time. Their work is one long dependency chain, so several vectors of them hide its latency."""
 
 
-class View(IntEnum):
-    """The words that say what to draw."""
+class Field(IntEnum):
+    """The 64-bit words of the record that describes one view to draw."""
 
     PICTURE = 0
     WIDTH = 1
@@ -28,24 +28,24 @@ class View(IntEnum):
 
 @dataclass(frozen=True)
 class Warp:
-    """Serves any sizes. It runs on the calling thread, since canvases are drawn side by side."""
+    """Draws affine views of pictures onto canvases of any size. It runs on the calling thread, one for each canvas."""
 
     channels: int
 
     def generate(self, views: Words, count: Words) -> None:
         for index in loop(count[0]):
-            self._draw(views + index * View.SIZE)
+            self._draw(views + index * Field.SIZE)
 
     def _draw(self, view: Words) -> None:
-        picture, pitch = view.floats(View.PICTURE), view[View.PITCH]
-        canvas, canvas_width = view.floats(View.CANVAS), view[View.CANVAS_WIDTH]
-        left, top, right, bottom = (view[View.PLACE + i] for i in range(4))
-        given = [(view.floats(View.NUMBERS) + i).broadcast(_RUN) for i in range(9 + self.channels)]
+        picture, pitch = view.pointer(Field.PICTURE, U8), view[Field.PITCH]
+        canvas, canvas_width = view.pointer(Field.CANVAS, U8), view[Field.CANVAS_WIDTH]
+        left, top, right, bottom = (view[Field.PLACE + i] for i in range(4))
+        given = [(view.pointer(Field.NUMBERS, F32) + i).broadcast(_RUN) for i in range(9 + self.channels)]
         matrix, colouring, fill = (given[:3], given[3:6]), given[6:9], given[9:]
-        width, height = (as_floats(view[side], _RUN) for side in (View.WIDTH, View.HEIGHT))
+        width, height = (broadcast(view[side], _RUN) for side in (Field.WIDTH, Field.HEIGHT))
         for y in loop(top, bottom):
             for x in loop(left, right, _RUN):
-                across, down = as_floats(x, _RUN) + Vec.iota(_RUN) + 0.5, as_floats(y, _RUN) + 0.5
+                across, down = broadcast(x, _RUN) + Vec.iota(_RUN) + 0.5, broadcast(y, _RUN) + 0.5
                 u, v = (across * a + down * b + c for a, b, c in matrix)
                 outside = (u < 0) | (u > width) | (v < 0) | (v > height)
                 samples = self._sample(picture, pitch, *_split(u, width), *_split(v, height))
@@ -54,21 +54,21 @@ class Warp:
 
     def _sample(self, picture: Ptr, pitch: Int, column: Vec, rightwards: Vec, row: Vec, downwards: Vec) -> list[Vec]:
         offsets = offsets_of(row, column, pitch, self.channels)
-        upper, lower = (bytes_at(picture, offsets, line, 2 * self.channels) for line in (0, pitch))
+        upper, lower = (bytes_at(picture, offsets, start, 2 * self.channels) for start in (0, pitch))
         pair = [(below - above) * downwards + above for above, below in zip(upper, lower, strict=True)]
         return [(right - left) * rightwards + left for left, right in zip(pair, pair[self.channels :], strict=False)]
 
     def _store(self, planes: list[Vec], canvas: Ptr, first: Int, room: Int) -> None:
-        """A run of pixels from the `first` on, or as many as there is room for."""
-        channels, spare = self.channels, stack(_RUN)
-        rounded = concat([*planes, *planes[:1] * (4 - channels)]) + 0.5
-        interleaved = [channel * _RUN + pixel for pixel in range(_RUN) for channel in range(channels)]
+        """Stores a run of pixels from the `first` on, or as many as there is room for."""
+        channels, spare = self.channels, stack(4 * _RUN, U8)
+        rounded = (concat([*planes, *planes[:1] * (4 - channels)]) + 0.5).cast(U8)
+        pixels = rounded.shuffle([channel * _RUN + pixel for pixel in range(_RUN) for channel in range(channels)])
         with when(room >= _RUN):
-            canvas.store_bytes(first * channels, rounded, interleaved)
+            (canvas + first * channels).store(pixels)
         with when(room < _RUN):
-            spare.store_bytes(0, rounded, interleaved)
+            spare.store(pixels)
             for byte in loop(room * channels):
-                canvas.store_bytes(first * channels + byte, spare.load_bytes(byte, 1), [0])
+                (canvas + (first * channels + byte)).store((spare + byte).load(1))
 
 
 def _split(coordinate: Vec, length: Vec) -> tuple[Vec, Vec]:
@@ -79,7 +79,7 @@ def _split(coordinate: Vec, length: Vec) -> tuple[Vec, Vec]:
 
 
 def _recoloured(planes: list[Vec], hue: Vec, saturation: Vec, exposure: Vec) -> list[Vec]:
-    """By way of hue, saturation and value. Alpha stays as it is."""
+    """Shifts the hue and scales the saturation and the value, by way of HSV. Alpha stays as it is."""
     if len(planes) < 3:
         return [(planes[0] * exposure).minimum(255), *planes[1:]]
     red, green, blue, *alpha = planes

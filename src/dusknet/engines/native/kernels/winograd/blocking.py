@@ -1,175 +1,154 @@
-"""How a Winograd convolution is cut up, and where its pieces lie.
+"""The cache blocking of a Winograd convolution, and the layout of its buffers.
 
-Tiles go through in groups, channels in chunks and filters in blocks:
+At each point the sum over channels is a GEMM with m = tiles, k = channels and n = filters. Tiles go through in blocks
+of mc, channels in blocks of kc, and filters in panels of nr:
 
-    inputs    [chunk][point][tile][channel]
-    filters   [point][channel][filter]         stored ones: for each block and chunk
-    products  [sum][tile][filter]
+    A, transformed inputs     [block of channels][point][mc][kc]
+    B, transformed filters    [point][kc][nr]                       if stored: for each panel and block of channels
+    C, sums                   [sum][mc][nr]
 
-At stride 1 each point has a filter and a sum of its own. At stride 2 some share them; see Scheme.
 Points lie an odd number of cache lines apart, or they would all fall into a few of the cache's sets.
 """
 
 import functools
-import itertools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from dusknet.engines.native.codegen.target import LINE
-from dusknet.engines.native.kernels.base import Bounds, Epilogue, Kernel, Layout, ceil_div, divide, grid, task_count
-from dusknet.engines.native.kernels.gemm.microkernel import Blocks, Tile
-from dusknet.engines.native.kernels.gemm.packing import CHANNEL, COLUMN, ROW, Packing
-from dusknet.engines.native.kernels.gemm.quantization import Scaled
-from dusknet.engines.native.kernels.winograd.filters import Filters
-from dusknet.engines.native.kernels.winograd.tiling import Tiling, odd_lines, work_of
-from dusknet.engines.native.kernels.winograd.transforms import Scheme
+from dusknet.engines.native.codegen import F32, I32, DType, odd_lines, per_line
+from dusknet.engines.native.kernels import Bounds, Epilogue, Kernel, Layout, ceil_div, divide, grid
+from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
+from dusknet.engines.native.kernels.gemm.packing import CHANNEL, COLUMN, ROW, Packing, Panels
+from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
+from dusknet.engines.native.kernels.winograd.filters import FilterTransform
+from dusknet.engines.native.kernels.winograd.tiling import Tiling
+from dusknet.engines.native.kernels.winograd.transforms import Transform
 
-Phase = Literal["all", "inputs", "products"]
+Phase = Literal["fused", "inputs", "gemm"]
 
 
 @dataclass(frozen=True)
-class WinogradLayout(Kernel):
-    """Parts count tiles, and blocks of filters (channels, in the phase "inputs")."""
+class WinogradBlocking(Kernel):
+    """Bounds count tiles and panels; in the phase "inputs", tiles and channels."""
 
-    output: Epilogue
+    epilogue: Epilogue
     source: Layout
-    rows: Scheme
-    columns: Scheme
-    tile: Tile
-    group: int
-    chunk: int
-    stored: bool
-    """Whether filters are transformed once, or afresh for each group, which takes a fraction of the memory."""
-    phase: Phase = "all"
-    """Few tiles cannot occupy every thread. Then one step transforms them, and the next shares out filters."""
-    scaled: Scaled | None = None
-    """This needs stored filters, and whole chunks."""
+    rows: Transform
+    columns: Transform
+    microkernel: Microkernel
+    """A quantized one needs stored filters, and a kc that divides the channels."""
+    mc: int
+    kc: int
+    stores_filters: bool
+    """Whether filters are transformed once, or again for each block of tiles, which takes a fraction of the memory."""
+    phase: Phase = "fused"
+    """Few tiles cannot occupy every thread. Then the phase "inputs" transforms them, and "gemm" shares out panels."""
     pooling: int = 1
-    """The output takes the largest of each square of this many results a side. Tiles must hold whole squares."""
+    """The side of a max pool that is fused into the output transform. Tiles must hold whole windows of it."""
 
     @property
     def label(self) -> str:
         name = f"winograd {self.columns.outputs}x{self.rows.outputs}"
         if self.phase == "inputs":
             return f"{name} inputs"
-        return name + (f" {self.scaled.label}" if self.scaled else "") + " and maxpool" * (self.pooling > 1)
+        return f"{name} {self.microkernel.operand}".removesuffix(" float32") + " and max pool" * (self.pooling > 1)
 
     @functools.cached_property
-    def blocks(self) -> Blocks:
-        return Blocks(self.output.layout, self.tile.vectors)
+    def panels(self) -> Panels:
+        return Panels(self.epilogue.layout, self.microkernel.nr)
 
     @functools.cached_property
     def tiling(self) -> Tiling:
-        layout = self.output.layout
+        layout = self.epilogue.layout
         results = layout._replace(height=layout.height * self.pooling, width=layout.width * self.pooling)
         plain = Tiling(results, self.rows, self.columns)
-        can_trim = self.rows.shrinks and self.columns.shrinks and min(plain.down, plain.across) > 1
-        return plain._replace(trimmed=can_trim)
-
-    @functools.cached_property
-    def tiles(self) -> int:
-        return self.tiling.count
-
-    @property
-    def packing(self) -> Packing:
-        taps = self.rows.window.size * self.columns.window.size
-        return Packing(self.blocks, (CHANNEL, ROW, COLUMN), self.chunks * self.chunk * taps)
-
-    @property
-    def work(self) -> tuple[tuple[int, int], ...]:
-        return work_of(self.tiling)
-
-    @functools.cached_property
-    def groups(self) -> int:
-        return ceil_div(self.tiles, self.group)
+        return plain._replace(trimmed=self.rows.shrinks and self.columns.shrinks and min(plain.down, plain.across) > 1)
 
     @functools.cached_property
     def points(self) -> int:
         return self.tiling.points
 
     @property
-    def filter_points(self) -> int:
-        return self.rows.filters * self.columns.filters
-
-    @property
     def sums(self) -> int:
         return self.rows.sums * self.columns.sums
 
     @functools.cached_property
-    def chunks(self) -> int:
-        return ceil_div(self.source.channels, self.chunk)
-
-    @property
-    def filters(self) -> Filters:
-        pieces, lanes = self.blocks.number * self.chunks, self.output.layout.lanes
-        return Filters(self.rows, self.columns, pieces, self.chunk, self.blocks.width, lanes, self.scaled)
-
-    @property
-    def row(self) -> int:
-        """Floats that a tile's chunk takes at one point."""
-        return self.scaled.places(self.chunk) if self.scaled else self.chunk
+    def m_blocks(self) -> int:
+        return ceil_div(self.tiling.tiles, self.mc)
 
     @functools.cached_property
-    def input_stride(self) -> int:
-        return odd_lines(self.group * self.row)
+    def k_blocks(self) -> int:
+        return ceil_div(self.source.channels, self.kc)
 
     @property
-    def filter_stride(self) -> int:
-        panel = self.row * self.blocks.width
-        return panel if self.stored else odd_lines(panel)
-
-    @property
-    def product_stride(self) -> int:
-        return odd_lines(self.group * self.blocks.width)
-
-    @property
-    def inputs_size(self) -> int:
-        """For one group."""
-        return self.chunks * self.points * self.input_stride
-
-    @property
-    def packed_chunk(self) -> int:
-        """Floats of weights for one block and chunk."""
-        taps = self.filter_points if self.stored else self.rows.window.size * self.columns.window.size
-        return taps * self.row * self.blocks.width
-
-    @property
-    def steps(self) -> int:
-        """Of a product over one chunk."""
-        return self.scaled.steps(self.chunk) if self.scaled else self.chunk
+    def packing(self) -> Packing:
+        taps = self.rows.window.size * self.columns.window.size
+        return Packing(self.panels, (CHANNEL, ROW, COLUMN), self.k_blocks * self.kc * taps)
 
     @functools.cached_property
-    def per_point(self) -> int:
-        """Floats of the weights that come next, to be fetched during one point's products."""
-        return self.packed_chunk // (self.filter_points if self.stored else self.points)
-
-    @functools.cached_property
-    def per_step(self) -> int:
-        """And during each step, if the point has the fewest strips."""
-        fewest = min(self.group, *(len(tiles) for *_, tiles in self.tiling.runs))
-        return ceil_div(self.per_point, ceil_div(fewest, self.tile.rows) * self.steps)
+    def filters(self) -> FilterTransform:
+        microkernel = replace(self.microkernel, mr=0)  # B is the same for every mr, so layers can share the code
+        return FilterTransform(self.rows, self.columns, microkernel, self.kc, self.panels.number * self.k_blocks)
 
     @property
-    def scratch_offsets(self) -> list[int]:
-        """Of a half-transformed tile, the tiles' corners, products, filters (or an unscaled tile), inputs, the end."""
-        fresh_filters = 0 if self.stored else self.filter_points * self.filter_stride
-        sizes = (
-            self.points * LINE,
-            odd_lines(self.group),
-            self.sums * self.product_stride,
-            self.points * odd_lines(self.chunk) if self.scaled else fresh_filters,
-            self.inputs_size if self.phase == "all" else 0,
+    def a_stride(self) -> int:
+        """Elements of A from one tile to the next."""
+        return self.microkernel.packed_length(self.kc)
+
+    @functools.cached_property
+    def a_point_stride(self) -> int:
+        return odd_lines(self.mc * self.a_stride, self.microkernel.operand)
+
+    @property
+    def a_size(self) -> int:
+        """Elements of A for one block of tiles."""
+        return self.k_blocks * self.points * self.a_point_stride
+
+    @property
+    def shared_a_size(self) -> int:
+        """Elements of A that the phase "inputs" hands to the phase "gemm"."""
+        return 0 if self.phase == "fused" else self.m_blocks * self.a_size
+
+    @property
+    def b_point_stride(self) -> int:
+        return self.filters.panel_size if self.stores_filters else odd_lines(self.filters.panel_size)
+
+    @property
+    def c_sum_stride(self) -> int:
+        return odd_lines(self.mc * self.microkernel.nr)
+
+    @property
+    def weights_size(self) -> int:
+        """Elements that are kept for one panel and one block of channels: transformed filters, or else their taps."""
+        return self.filters.points * self.filters.panel_size if self.stores_filters else self.filters.source_size
+
+    @functools.cached_property
+    def prefetch_per_point(self) -> int:
+        """Elements of the upcoming weights to prefetch during one point's GEMM."""
+        return self.weights_size // (self.filters.points if self.stores_filters else self.points)
+
+    @functools.cached_property
+    def prefetch_stride(self) -> int:
+        """Elements of the upcoming weights to prefetch for each k: enough even for the point with the fewest strips."""
+        fewest = min(self.mc, *(len(tiles) for *_, tiles in self.tiling.runs))
+        return ceil_div(self.prefetch_per_point, ceil_div(fewest, self.microkernel.mr) * self.kc)
+
+    @property
+    def scratch(self) -> Sequence[tuple[int, DType]]:
+        b_size = 0 if self.stores_filters else self.filters.points * self.b_point_stride
+        return (
+            (self.points * per_line(), F32),  # a half-transformed tile
+            (odd_lines(self.mc, I32), I32),  # each tile's first output pixel
+            (self.sums * self.c_sum_stride, F32),  # C
+            (b_size, F32),  # B
+            (isinstance(self.microkernel, QuantizedMicrokernel) * self.points * odd_lines(self.kc), F32),  # a tile of A
+            (self.a_size if self.phase == "fused" else 0, self.microkernel.operand),  # A
         )
-        return [0, *itertools.accumulate(sizes)]
 
-    @property
-    def scratch(self) -> int:
-        return self.scratch_offsets[-1]
-
-    def parts(self, threads: int) -> list[Bounds]:
+    def tasks(self, count: int) -> list[Bounds]:
+        tiles = self.tiling.tiles
         if self.phase == "inputs":
-            count = task_count(4 * self.tiles * self.points * self.source.vectors, threads)
-            tiles = divide(self.tiles, count)
-            return grid(tiles, divide(self.source.padded, count // len(tiles), self.chunk if self.scaled else LINE))
-        groups = [(first, min(first + self.group, self.tiles)) for first in range(0, self.tiles, self.group)]
-        return grid(groups, divide(self.blocks.number, 1 if self.phase == "all" else 32 * threads))
+            unit = self.kc if isinstance(self.microkernel, QuantizedMicrokernel) else per_line()
+            return grid(positions := divide(tiles, count), divide(self.source.padded, count // len(positions), unit))
+        blocks = [(first, min(first + self.mc, tiles)) for first in range(0, tiles, self.mc)]
+        return grid(blocks, divide(self.panels.number, 1 if self.phase == "fused" else 4 * count))

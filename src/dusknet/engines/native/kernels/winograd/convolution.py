@@ -1,144 +1,127 @@
-"""Winograd convolution: transform tiles of the input, multiply point by point, and transform back.
+"""The loop nest of a Winograd convolution. One call takes a block of mc tiles:
 
-At each point of a transformed tile, the sum over channels is a matrix product of tiles by filters.
+input transform of each tile                            -> A
+for each panel of nr filters:
+    for each block of kc channels:
+        filter transform, unless it is stored           -> B
+        for each point and strip of mr tiles: gemm      -> C
+    output transform, bias and epilogue of each tile
 """
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
 
-from dusknet.engines.native.codegen.control_flow import loop, until, when
-from dusknet.engines.native.codegen.dsl import Bool, Index, Int, Ptr, Vec
-from dusknet.engines.native.kernels.base import Arguments
-from dusknet.engines.native.kernels.epilogue import EpilogueEmitter
-from dusknet.engines.native.kernels.gemm.microkernel import Sums
-from dusknet.engines.native.kernels.gemm.quantization import Rows, Scaled
-from dusknet.engines.native.kernels.winograd.blocking import WinogradLayout
-from dusknet.engines.native.kernels.winograd.gemm_table import Itinerary
-from dusknet.engines.native.kernels.winograd.output_prefetcher import Scout
-from dusknet.engines.native.kernels.winograd.tiling import TileReader, odd_lines
-from dusknet.engines.native.kernels.winograd.transforms import transform
+from dusknet.engines.native.codegen import Index, Int, Ptr, Vec, loop, odd_lines, until, when
+from dusknet.engines.native.kernels import Arguments, EpilogueEmitter
+from dusknet.engines.native.kernels.gemm.driver import Operands, gemm, store
+from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
+from dusknet.engines.native.kernels.winograd.blocking import WinogradBlocking
+from dusknet.engines.native.kernels.winograd.gemm_table import Entry, GemmTable
+from dusknet.engines.native.kernels.winograd.tiling import InputTransform
+from dusknet.engines.native.kernels.winograd.transforms import matvec
 
 
-class _Factors(NamedTuple):
-    """Of one chunk of channels and one block of filters."""
-
-    inputs: Ptr
-    filters: Ptr
-    weights: Ptr
-    """As they are kept: the filters themselves, or their taps."""
-    depth: Index
-
-
-class Winograd(WinogradLayout):
-    def emit(self, call: Arguments) -> None:
-        source, weights, biases, zeros, shared = call.operands(5)
-        writer = EpilogueEmitter(self.output, call)
-        half, corners, products, filters, inputs = (call.scratch + offset for offset in self.scratch_offsets[:-1])
-        reader = TileReader(self.tiling, self.source, source, zeros, half, self.chunk, self.input_stride)
-        read = functools.partial(self._read_scaled, self.scaled, reader, filters) if self.scaled else reader.transform
+class Winograd(WinogradBlocking):
+    def emit(self, arguments: Arguments) -> None:
+        operand, (first, last, first_panel, last_panel) = self.microkernel.operand, arguments.bounds
+        source, weights, (biases, zeros) = arguments.operand(), arguments.operand(operand), arguments.operands(2)
+        shared_a, epilogue = arguments.operand(operand), EpilogueEmitter(self.epilogue, arguments)
+        half, origins, c, b, floats, a = arguments.scratch_arrays(self.scratch)
+        transform = InputTransform(self.tiling, self.source, source, zeros, half, self.kc, self.a_point_stride)
         if self.phase == "inputs":
-            for tile in loop(call.first, call.last):
-                slot = shared + (tile // self.group * self.inputs_size + tile % self.group * self.row)
-                read(tile, call.first_channel, call.last_channel, slot)
+            for tile in loop(first, last):
+                row = shared_a + (tile // self.mc * self.a_size + tile % self.mc * self.a_stride)
+                self._pack_a(transform, floats, tile, arguments.first_channel, arguments.last_channel, row)
             return
-        if self.phase == "products":
-            inputs = shared + call.first // self.group * self.inputs_size
+        if self.phase == "gemm":
+            a = shared_a + first // self.mc * self.a_size
         else:
-            for tile in loop(call.first, call.last):
-                read(tile, 0, self.source.padded, inputs + (tile - call.first) * self.row)
+            for tile in loop(first, last):
+                self._pack_a(transform, floats, tile, 0, self.source.padded, a + (tile - first) * self.a_stride)
 
-        scout, itinerary = Scout(self, call, writer, corners), Itinerary(self, call.first)
-        for block in loop(call.first_channel, call.last_channel):
-            for chunk in loop(self.chunks):
-                packed = weights + (block * self.chunks + chunk) * self.packed_chunk
-                if not self.stored:
-                    self.filters.transform(packed, filters, self.filter_stride)
-                some_inputs = inputs + chunk * (self.points * self.input_stride)
-                factors = _Factors(some_inputs, packed if self.stored else filters, packed, self._depth(chunk))
-                for rows in itinerary.strips():
-                    scout.fetch(block, chunk, itinerary.stop, rows)
-                    self._multiply(itinerary, rows, factors, products, adding=chunk > 0)
-            for tile in loop(call.first, call.last):
-                slot = products + (tile - call.first) * self.blocks.width
-                self._transform_output(slot, half, biases, writer, tile, block)
+        for tile in loop(last - first):
+            sample, y, x = self.tiling.origin(first + tile)
+            origins[tile] = self.epilogue.layout.pixel(sample, y // self.pooling, x // self.pooling)
+        table = GemmTable(self, first)
+        for panel in loop(first_panel, last_panel):
+            for k_block in loop(self.k_blocks):
+                kept = weights + (panel * self.k_blocks + k_block) * self.weights_size
+                if not self.stores_filters:
+                    self.filters.emit_block(kept, b, self.b_point_stride)
+                for mr in table.strips():
+                    with when((table.entry.pixel >= 0) & (k_block >= self.k_blocks - 1)):
+                        self._prefetch_output(table.entry, mr, epilogue, origins, panel)
+                    self._multiply(table, mr, k_block, a, kept if self.stores_filters else b, c, kept)
+            for tile in loop(first, last):
+                self._finish_tile(c + (tile - first) * self.microkernel.nr, half, biases, epilogue, tile, panel)
 
-    def _read_scaled(
-        self, scaled: Scaled, reader: TileReader, room: Ptr, tile: Int, first: Index, last: Index, slot: Ptr
-    ) -> None:
-        stride = odd_lines(self.chunk)
-        for channel in loop(first, last, self.chunk):
-            reader._replace(source=reader.source + channel, point_stride=stride).transform(tile, 0, self.chunk, room)
-            prepared = slot + channel // self.chunk * (self.points * self.input_stride)
-            sizes = self.points, self.chunk, self.source.lanes
-            scaled.prepare_rows(Rows(*sizes, lambda point: room + point * stride, prepared, self.input_stride))
-
-    def _depth(self, chunk: Int) -> Index:
-        """The steps that a chunk really has."""
-        if self.source.channels % self.chunk:
-            return (self.source.channels - chunk * self.chunk).minimum(self.chunk)
-        return self.steps
-
-    def _multiply(self, itinerary: Itinerary, rows: int, factors: _Factors, products: Ptr, adding: Bool) -> None:
-        """One chunk of channels, for one strip of tiles."""
-        stop, width = itinerary.stop, self.blocks.width
-        totals, zeros = (products + stop.totals).opaque(), [Vec.full(0, self.output.layout.lanes)] * self.tile.vectors
-        if self.scaled:  # each point has its own scale, so they can meet only in memory
-            start, panel = self._add_products(scaled := self.scaled.sums(rows, zeros), rows, itinerary, factors)
-            scaled.unscale([start + (r * self.row + self.steps) for r in range(rows)], panel + self.steps * width)
-            scaled.store(totals, width, adding | (stop.earlier > 0))
+    def _pack_a(self, transform: InputTransform, floats: Ptr, tile: Int, first: Index, last: Index, row: Ptr) -> None:
+        """Transforms a tile's channels from `first` to `last` into its row of A; if quantized, by way of `floats`."""
+        if not isinstance(self.microkernel, QuantizedMicrokernel):
+            transform(tile, first, last, row)
             return
-        sums = Sums(rows, zeros)
-        with when(adding):
-            sums.load(totals, width)
-        one_point_each = self.sums == self.points
-        for _ in range(1) if one_point_each else until(lambda: itinerary.stop.earlier < 1):
-            self._add_products(sums, rows, itinerary, factors)
-        sums.store(totals, width)
+        stride = odd_lines(self.kc)
+        for channel in loop(first, last, self.kc):
+            transform._replace(source=transform.source + channel, point_stride=stride)(tile, 0, self.kc, floats)
+            packed = row + channel // self.kc * (self.points * self.a_point_stride)
+            self.microkernel.pack_a(self.points, self.kc, lambda i: floats + i * stride, packed, self.a_point_stride)
 
-    def _add_products(self, sums: Sums, rows: int, itinerary: Itinerary, factors: _Factors) -> tuple[Ptr, Ptr]:
-        """Those of one stop. Gives where its inputs and its filters start."""
-        stop, unroll = itinerary.stop, math.gcd(self.steps, self.source.channels, 4)
-        start, panel = (factors.inputs + stop.inputs).opaque(), (factors.filters + stop.panel).opaque()
-        inputs, weights = (factors.inputs + stop.inputs_ahead).opaque(), (factors.weights + stop.weights_ahead).opaque()
-        for k in loop(0, factors.depth, unroll):
-            strip = [start + k + r * self.row for r in range(rows)]
-            sums.add_products(strip, range(unroll), panel + k * self.blocks.width)
-            # What is needed next arrives meanwhile, a little in each turn.
-            (weights + k * self.per_step).prefetch(unroll * self.per_step)
-            (inputs + k * rows).prefetch(unroll * rows)
-        itinerary.move_on()
-        return start, panel
+    def _prefetch_output(self, entry: Entry[Int], mr: int, epilogue: EpilogueEmitter, origins: Ptr, panel: Int) -> None:
+        """Prefetches one output pixel of each of a strip's tiles, or the output transform would wait for memory."""
+        for tile in range(mr):
+            epilogue.prefetch(origins[entry.first_tile + tile] + entry.pixel, self.panels.start(panel), self.panels.nr)
 
-    def _transform_output(
-        self, slot: Ptr, half: Ptr, biases: Ptr, writer: EpilogueEmitter, tile: Int, block: Int
-    ) -> None:
+    def _multiply(self, table: GemmTable, mr: int, k_block: Int, a: Ptr, b: Ptr, c: Ptr, weights: Ptr) -> None:
+        """The GEMM of one strip of tiles, over one block of channels. It advances the table."""
+        channels, first, a = self.source.channels, table.entry, a + k_block * (self.points * self.a_point_stride)
+        # The points of one sum add up in registers, unless each has a quantization scale of its own.
+        batched = self.sums < self.points and not isinstance(self.microkernel, QuantizedMicrokernel)
+
+        def points() -> Iterator[Operands]:
+            for _ in until(lambda: table.entry.earlier < 1) if batched else range(1):
+                entry = table.entry
+                strip, panel = (a + entry.a).opaque(), (b + entry.b).opaque()
+                next_weights, next_a = (weights + entry.next_weights).opaque(), (a + entry.next_a).opaque()
+                prefetches = (next_weights, self.prefetch_stride), (next_a, mr)
+                yield Operands([strip + row * self.a_stride for row in range(mr)], panel, prefetches)
+                table.advance()
+
+        k = (channels - k_block * self.kc).minimum(self.kc) if channels % self.kc else self.kc
+        destination, unroll = (c + first.c).opaque(), math.gcd(self.kc, channels, 4 * self.microkernel.k_step)
+        accumulate = k_block > 0 if batched or self.sums == self.points else (k_block > 0) | (first.earlier > 0)
+        tile = gemm(replace(self.microkernel, mr=mr), points(), k, range(unroll))
+        store(tile, destination, self.panels.nr, accumulate)
+
+    def _finish_tile(self, c: Ptr, half: Ptr, biases: Ptr, epilogue: EpilogueEmitter, tile: Int, panel: Int) -> None:
+        """The output transform, AT c A, of one tile and one panel; then the bias, the max pool and the epilogue."""
         tiling, pooling, layout, rows, columns = self.tiling, self.pooling, self.tiling.result, self.rows, self.columns
         lanes, always_real = layout.lanes, columns.last(layout.width).outputs // pooling
-        sample, y, x = tiling.corner(tile)
-        for vector in loop(0, self.blocks.width, lanes):
-            for scheme in tiling.schemes(rows, y, layout.height):
+        sample, y, x = tiling.origin(tile)
+        for vector in loop(0, self.panels.nr, lanes):
+            for transform in tiling.transforms(rows, y, layout.height):
                 for j in loop(tiling.sums(columns, x, layout.width)):
-                    start = (slot + (j * self.product_stride + vector)).opaque()
-                    column = start.load_many(scheme.sums, columns.sums * self.product_stride, lanes)
-                    (half + j * (rows.outputs * lanes)).store_many(transform(scheme.interpolation, column), lanes)
-            bias = (biases + (block * self.blocks.width + vector)).load(lanes)
-            channel = self.blocks.start(block) + vector
-            for scheme in tiling.schemes(columns, x, layout.width):
+                    start = (c + (j * self.c_sum_stride + vector)).opaque()
+                    column = start.load_many(transform.sums, columns.sums * self.c_sum_stride, lanes)
+                    (half + j * (rows.outputs * lanes)).store_many(matvec(transform.output_matrix, column), lanes)
+            bias = (biases + (panel * self.panels.nr + vector)).load(lanes)
+            channel = self.panels.start(panel) + vector
+            for transform in tiling.transforms(columns, x, layout.width):
                 for i in loop(0, (layout.height - y).minimum(rows.outputs), pooling):
-                    starts = (half + (i + line) * lanes for line in range(pooling))
-                    lines = (start.load_many(scheme.sums, rows.outputs * lanes, lanes) for start in starts)
-                    values = _pooled([list(transform(scheme.interpolation, line, bias)) for line in lines])
-                    pixel = x // pooling + self.output.layout.pixel(sample, (y + i) // pooling, 0)
+                    starts = (half + (i + row) * lanes for row in range(pooling))
+                    halves = (start.load_many(transform.sums, rows.outputs * lanes, lanes) for start in starts)
+                    values = _max_pooled([list(matvec(transform.output_matrix, row, bias)) for row in halves])
+                    pixel = x // pooling + self.epilogue.layout.pixel(sample, (y + i) // pooling, 0)
                     for step in range(always_real):
-                        writer.write(values[step], pixel, channel, step)
+                        epilogue.store(values[step], pixel, channel, step)
                     with when(x + (columns.outputs - 1) < layout.width):
                         for step in range(always_real, len(values)):
-                            writer.write(values[step], pixel, channel, step)
+                            epilogue.store(values[step], pixel, channel, step)
 
 
-def _pooled(lines: list[list[Vec]]) -> list[Vec]:
-    """The largest of each square, whose side is the number of lines."""
-    side = len(lines)
-    squares = ([value for line in lines for value in line[x : x + side]] for x in range(0, len(lines[0]), side))
-    return [functools.reduce(Vec.maximum, square) for square in squares]
+def _max_pooled(rows: list[list[Vec]]) -> list[Vec]:
+    """The largest value of each square window, whose side is the number of rows."""
+    side = len(rows)
+    windows = ([value for row in rows for value in row[x : x + side]] for x in range(0, len(rows[0]), side))
+    return [functools.reduce(Vec.strict_maximum, window) for window in windows]

@@ -1,76 +1,73 @@
-"""Filters at the points of a Winograd scheme."""
+"""The filter transform, G g GT, which also quantizes if the microkernel is quantized."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dusknet.engines.native.codegen.control_flow import loop
-from dusknet.engines.native.codegen.dsl import Ptr
-from dusknet.engines.native.kernels.base import Arguments, Bounds, Kernel, divide, grid, task_count
-from dusknet.engines.native.kernels.gemm.quantization import Scaled
-from dusknet.engines.native.kernels.winograd.tiling import odd_lines
-from dusknet.engines.native.kernels.winograd.transforms import Scheme, transform
+from dusknet.engines.native.codegen import F32, DType, Ptr, loop, odd_lines
+from dusknet.engines.native.kernels import Arguments, Bounds, Kernel, divide, grid
+from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
+from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
+from dusknet.engines.native.kernels.winograd.transforms import Transform, matvec
 
 
 @dataclass(frozen=True)
-class Filters(Kernel):
-    """From pieces of [channel][row][column][filter] to pieces of [point][channel][filter]. Parts count pieces."""
+class FilterTransform(Kernel):
+    """Takes blocks of [kc][window row][window column][nr] to blocks of [point][kc][nr]. Bounds count blocks."""
 
-    rows: Scheme
-    columns: Scheme
-    pieces: int
-    channels: int
-    width: int
-    lanes: int
-    scaled: Scaled | None
+    rows: Transform
+    columns: Transform
+    microkernel: Microkernel
+    kc: int
+    blocks: int
 
     @property
     def points(self) -> int:
-        return self.rows.filters * self.columns.filters
+        return self.rows.filter_points * self.columns.filter_points
 
     @property
-    def taps(self) -> int:
-        """Floats of a piece before."""
-        return self.channels * self.rows.window.size * self.columns.window.size * self.width
+    def source_size(self) -> int:
+        """Elements of a block before the transform."""
+        return self.kc * self.rows.window.size * self.columns.window.size * self.microkernel.nr
 
     @property
-    def panel(self) -> int:
-        """Floats of one point of a piece after."""
-        return (self.scaled.places(self.channels) if self.scaled else self.channels) * self.width
+    def panel_size(self) -> int:
+        """Elements of one point of a block after the transform."""
+        return self.microkernel.packed_length(self.kc) * self.microkernel.nr
 
     @property
-    def floats(self) -> int:
-        return self.pieces * self.points * self.panel
+    def elements(self) -> int:
+        return self.blocks * self.points * self.panel_size
 
     @property
-    def scratch(self) -> int:
-        return self.points * self._unscaled_stride if self.scaled else 0
+    def scratch(self) -> Sequence[tuple[int, DType]]:
+        """A transformed block that is still to be quantized."""
+        quantized = isinstance(self.microkernel, QuantizedMicrokernel)
+        return [(quantized * self.points * odd_lines(self.kc * self.microkernel.nr), F32)]
 
-    @property
-    def _unscaled_stride(self) -> int:
-        return odd_lines(self.channels * self.width)
+    def tasks(self, count: int) -> list[Bounds]:
+        return grid(divide(self.blocks, count))
 
-    def parts(self, threads: int) -> list[Bounds]:
-        return grid(divide(self.pieces, task_count(self.floats, threads)), [(0, 0)])
-
-    def emit(self, call: Arguments) -> None:
-        packed, stored = call.operands(2)
-        for piece in loop(call.first, call.last):
-            taps, panels = packed + piece * self.taps, stored + piece * (self.points * self.panel)
-            if not self.scaled:
-                self.transform(taps, panels, self.panel)
+    def emit(self, arguments: Arguments) -> None:
+        packed, transformed = arguments.operand(), arguments.operand(self.microkernel.operand)
+        for block in loop(arguments.first, arguments.last):
+            taps, panels = packed + block * self.source_size, transformed + block * (self.points * self.panel_size)
+            if not isinstance(self.microkernel, QuantizedMicrokernel):
+                self.emit_block(taps, panels, self.panel_size)
                 continue
-            self.transform(taps, call.scratch, self._unscaled_stride)
+            (floats,), stride = arguments.scratch_arrays(self.scratch), odd_lines(self.kc * self.microkernel.nr)
+            self.emit_block(taps, floats, stride)
             for point in loop(self.points):
-                unscaled, panel = call.scratch + point * self._unscaled_stride, panels + point * self.panel
-                self.scaled.prepare_filters(unscaled, panel, self.channels, self.width, self.lanes)
+                self.microkernel.pack_b(self.kc, floats + point * stride, panels + point * self.panel_size)
 
-    def transform(self, packed: Ptr, panels: Ptr, stride: int) -> None:
-        """One piece."""
-        height, size, width = self.rows.window.size, self.columns.window.size, self.width
+    def emit_block(self, taps: Ptr, panels: Ptr, point_stride: int) -> None:
+        """Transforms one block, in float32."""
+        height, width = self.rows.window.size, self.columns.window.size
+        nr, lanes = self.microkernel.nr, self.microkernel.lanes
         down, across = self.rows.filter_matrix, self.columns.filter_matrix
-        for channel in loop(self.channels):
-            for vector in loop(0, width, self.lanes):
-                first = (packed + (channel * (height * size * width) + vector)).opaque()
-                columns = [(first + j * width).load_many(height, size * width, self.lanes) for j in range(size)]
-                half = zip(*(transform(down, column) for column in columns), strict=True)
-                points = (point for row in half for point in transform(across, row))
-                (panels + (channel * width + vector)).opaque().store_many(points, stride)
+        for channel in loop(self.kc):
+            for vector in loop(0, nr, lanes):
+                first = (taps + (channel * (height * width * nr) + vector)).opaque()
+                columns = [(first + j * nr).load_many(height, width * nr, lanes) for j in range(width)]
+                half = zip(*(matvec(down, column) for column in columns), strict=True)
+                points = (point for row in half for point in matvec(across, row))
+                (panels + (channel * nr + vector)).opaque().store_many(points, point_stride)

@@ -1,9 +1,12 @@
-"""Fast convolution along one axis (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks").
+"""Winograd transforms along one axis (Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks").
 
-Data and filter are evaluated at a few points, multiplied point by point, and interpolated. A strided
-convolution is the sum of unstrided ones over the phases of its input. The phases use the same points, so their
-products can be added up before they are interpolated. Products are numbered by point, and then by phase.
-A phase that is a tap short has none at infinity, the first point.
+    outputs = AT [(G taps) * (BT inputs)]
+
+BT and G evaluate polynomials at a few nodes, their values are multiplied point by point, and AT interpolates.
+
+A strided convolution is the sum of unstrided ones over the phases of its input. The phases use the same nodes, so the
+products at one node add up to one sum before AT. Points are numbered by node, and then by phase. A phase that is one
+tap short has no point at infinity, the first node. At stride 1, each point is a node and a sum of its own.
 """
 
 import functools
@@ -13,69 +16,72 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.codegen.dsl import Int, Position, Vec, at_most
+from dusknet.engines.native.codegen import Int, Vec
+from dusknet.engines.native.codegen.dsl import Position, at_most
 from dusknet.graph.ops import Array, Window
 
-POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
-"""Infinity comes before them. More than these eight would cost too much accuracy in float32."""
+NODES = (0, 1, -1, 2, -2, 0.5, -0.5)
+"""The interpolation nodes after infinity. More than eight in all would cost too much accuracy in float32."""
 
 
 class Matrices(NamedTuple):
-    data: Array
-    filter: Array
-    result: Array
+    """The input, filter and output transforms."""
+
+    BT: Array
+    G: Array
+    AT: Array
 
 
 @dataclass(frozen=True)
-class Scheme:
-    """F(outputs, window): that many neighbouring outputs from `products` multiplications."""
+class Transform:
+    """F(outputs, window): that many neighbouring outputs from `points` multiplications."""
 
     outputs: int
     window: Window
 
     shrinks = True
-    """Whether the products of a scheme with fewer outputs are the first of this one's."""
+    """Whether the points of a transform with fewer outputs are the first of this one's."""
 
     @property
-    def products(self) -> int:
+    def points(self) -> int:
         return self.window.size + self.window.stride * (self.outputs - 1)
 
     @property
     def sums(self) -> int:
-        """What is left of the products once those at the same point are added up."""
-        return -(-self.products // self.window.stride)
+        """The values that go into the output transform: one for each node."""
+        return -(-self.points // self.window.stride)
 
-    def products_before(self, total: Position) -> Position:
-        """Those of the sums before that one. So also the first of its own."""
-        missing = self.sums * self.window.stride - self.products
+    def points_before(self, total: Position) -> Position:
+        """The number of points in the sums before sum `total`, which is also the index of its first point."""
+        missing = self.sums * self.window.stride - self.points
         return total * self.window.stride - at_most(total, 1) * missing
 
-    def products_in(self, total: int) -> list[tuple[int, int]]:
-        """The products of one sum: each one's number and that of its filter's value."""
-        first, *others = range(self.products_before(total), self.products_before(total + 1))
+    def points_in(self, total: int) -> list[tuple[int, int]]:
+        """The points of one sum, each with the index of the filter point that it is multiplied by."""
+        first, *others = range(self.points_before(total), self.points_before(total + 1))
         if self._has_lone_tap:
-            return [(first, total), *((product, self.sums) for product in others)]
-        return [(product, product) for product in (first, *others)]
+            return [(first, total), *((point, self.sums) for point in others)]
+        return [(point, point) for point in (first, *others)]
 
     @property
     def _has_lone_tap(self) -> bool:
-        """A phase of a single tap has that value at all its points."""
+        """Whether one phase has a single tap, and so the same filter value at all its points."""
         return (self.window.size, self.window.stride) == (3, 2)
 
     @property
-    def filters(self) -> int:
-        """The different values that a filter has."""
-        return self.sums + 1 if self._has_lone_tap else self.products
+    def filter_points(self) -> int:
+        """The distinct values of a transformed filter."""
+        return self.sums + 1 if self._has_lone_tap else self.points
 
     @property
     def filter_matrix(self) -> Array:
-        """From the taps to those values."""
-        matrix = self.matrices.filter
-        return matrix[[0, *range(1, self.products, 2), 2]] if self._has_lone_tap else matrix
+        """G, without its repeated rows."""
+        matrix = self.matrices.G
+        return matrix[[0, *range(1, self.points, 2), 2]] if self._has_lone_tap else matrix
 
     @property
     def span(self) -> int:
-        """Inputs that the outputs depend on."""
+        """The inputs that a tile reads along this axis."""
         return (self.outputs - 1) * self.window.stride + self.window.size
 
     @property
@@ -83,41 +89,41 @@ class Scheme:
         return _matrices(self.outputs, self.window.size, self.window.stride)
 
     @property
-    def interpolation(self) -> Array:
-        """From the sums to the outputs."""
-        return self.matrices.result[:, [self.products_before(total) for total in range(self.sums)]]
+    def output_matrix(self) -> Array:
+        """AT, with one column for each sum."""
+        return self.matrices.AT[:, [self.points_before(total) for total in range(self.sums)]]
 
     def first_input(self, output: Int) -> Int:
         return output * self.window.stride - self.window.before
 
-    def last(self, length: int) -> "Scheme":
-        """Just large enough for the outputs that are left for the last tile."""
+    def last(self, length: int) -> "Transform":
+        """The smallest transform that covers the last tile of an axis of `length` outputs."""
         return replace(self, outputs=(length - 1) % self.outputs + 1)
 
 
-class SpreadScheme(Scheme):
-    """For an input that has a zero after each cell. Even and odd outputs then each see some of the taps."""
+class TransposedTransform(Transform):
+    """For a transposed convolution, whose input has a zero after each cell. Even and odd outputs see different taps."""
 
     shrinks = False
 
     @property
-    def products(self) -> int:
+    def points(self) -> int:
         return self.outputs + self.window.size - 2
 
     @property
     def span(self) -> int:
-        return int(self.matrices.data.shape[1])
+        return int(self.matrices.BT.shape[1])
 
     @property
     def matrices(self) -> Matrices:
-        return _spread_matrices(self.outputs // 2, self.window.size, self.window.before % 2)
+        return _transposed_matrices(self.outputs // 2, self.window.size, self.window.before % 2)
 
     def first_input(self, output: Int) -> Int:
         return output // 2 - self.window.before // 2
 
 
-class BackwardScheme(Scheme):
-    """Takes the gradient of a tile's outputs to that of its products."""
+class GradientTransform(Transform):
+    """Takes the gradient of a tile's outputs to its points, for the weight gradient: its input transform is A."""
 
     @property
     def span(self) -> int:
@@ -125,14 +131,15 @@ class BackwardScheme(Scheme):
 
     @property
     def matrices(self) -> Matrices:
-        return super().matrices._replace(data=super().matrices.result.T)
+        return super().matrices._replace(BT=super().matrices.AT.T)
 
     def first_input(self, output: Int) -> Int:
         return output
 
 
 def most_outputs(window: Window) -> int:
-    return len(POINTS) + 2 - -(-window.size // window.stride)
+    """The largest tile side that the nodes allow."""
+    return len(NODES) + 2 - -(-window.size // window.stride)
 
 
 @functools.cache
@@ -146,38 +153,38 @@ def _matrices(outputs: int, size: int, stride: int) -> Matrices:
 
 
 @functools.cache
-def _spread_matrices(pairs: int, size: int, lag: int) -> Matrices:
+def _transposed_matrices(pairs: int, size: int, lag: int) -> Matrices:
     """`lag` is 1 if the first output's first tap falls on a zero."""
     data, filters, results = [], [], []
     for phase in (0, 1):
         first_tap = (phase + lag) % 2
         taps, skipped = len(range(first_tap, size, 2)), (phase + first_tap - lag) // 2
         piece = _unstrided(pairs, taps) if taps > 1 else Matrices(np.eye(pairs), np.ones((pairs, 1)), np.eye(pairs))
-        data.append(piece.data @ np.eye(piece.data.shape[1], pairs + (size - lag) // 2, skipped))
-        filters.append(piece.filter @ np.eye(size)[first_tap::2])
-        results.append(np.eye(2 * pairs)[:, phase::2] @ piece.result)
+        data.append(piece.BT @ np.eye(piece.BT.shape[1], pairs + (size - lag) // 2, skipped))
+        filters.append(piece.G @ np.eye(size)[first_tap::2])
+        results.append(np.eye(2 * pairs)[:, phase::2] @ piece.AT)
     return Matrices(np.vstack(data), np.vstack(filters), np.hstack(results))
 
 
 def _unstrided(outputs: int, size: int) -> Matrices:
-    points = np.array(POINTS[: outputs + size - 2], float)
+    nodes = np.array(NODES[: outputs + size - 2], float)
 
     def evaluation(terms: int) -> Array:
-        return np.vstack([np.eye(terms)[-1], np.vander(points, terms, increasing=True)])
+        return np.vstack([np.eye(terms)[-1], np.vander(nodes, terms, increasing=True)])
 
     def zero_at(roots: Array) -> Array:
         return np.atleast_1d(np.poly(roots))
 
-    vanishing = [zero_at(np.delete(points, i)) for i in range(len(points))]
-    data = np.vstack([zero_at(points)[::-1], *(np.append(polynomial[::-1], 0) for polynomial in vanishing)])
-    # Lagrange's denominators go to the result, which leaves the filter's matrix the cheapest of the three,
-    # and that of a smaller scheme the first rows of a larger one's.
-    denominators = [1, *(np.polyval(*pair) for pair in zip(vanishing, points, strict=True))]
+    vanishing = [zero_at(np.delete(nodes, i)) for i in range(len(nodes))]
+    data = np.vstack([zero_at(nodes)[::-1], *(np.append(polynomial[::-1], 0) for polynomial in vanishing)])
+    # Lagrange's denominators go to AT, which leaves G the cheapest of the three,
+    # and makes a smaller transform's G the first rows of a larger one's.
+    denominators = [1, *(np.polyval(*pair) for pair in zip(vanishing, nodes, strict=True))]
     return Matrices(data, evaluation(size), evaluation(outputs).T / denominators)
 
 
-def transform(matrix: Array, values: Sequence[Vec], start: Vec | None = None) -> Iterator[Vec]:
-    """start + matrix @ values. The points p and -p share half of their work.
+def matvec(matrix: Array, values: Sequence[Vec], start: Vec | None = None) -> Iterator[Vec]:
+    """Emits start + matrix @ values, for a constant matrix. The nodes p and -p share half of their work.
 
     Each result is computed when it is asked for, so that few need a register at once.
     """

@@ -12,7 +12,7 @@ from dusknet.vision.pictures import Pixels
 
 
 def resize(pixels: Pixels, fit: Fit, device: torch.device) -> torch.Tensor:
-    """A batch of one."""
+    """A picture as a float32 NCHW batch of one."""
     grid, outside = _grid(fit, device)
     planes = upload(pixels, device).permute(2, 0, 1)[None].float()
     return F.grid_sample(planes, grid, padding_mode="border", align_corners=True).div_(255).masked_fill_(outside, FILL)
