@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from dusknet import cli
-from dusknet.data.datasets import DataFile
+from dusknet.data.discovery import open_dataset
 
 from support import photo
 
@@ -31,7 +31,7 @@ def write_picture(path, labels=BOX):
 
 
 def data_file(path="obj.data", **options):
-    return DataFile(write(path, "".join(f"{key}={value}\n" for key, value in options.items())))
+    return open_dataset(write(path, "".join(f"{key}={value}\n" for key, value in options.items())))
 
 
 def run_suggested(text):

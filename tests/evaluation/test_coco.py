@@ -7,7 +7,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from dusknet import DusknetError
-from dusknet.data.datasets import DataFile
+from dusknet.data.discovery import open_dataset
 from dusknet.evaluation import coco
 
 from sample_data import write, write_picture
@@ -22,7 +22,7 @@ COCO80 = SHARED / "data" / "coco80"
 
 @needs_shared
 def test_coco_ap_is_that_of_the_usual_pycocotools_script():
-    model, data = real_model("yolo-fastest-1.1"), DataFile(COCO80 / "coco80.data")
+    model, data = real_model("yolo-fastest-1.1"), open_dataset(COCO80 / "coco80.data")
     pictures, truth = data.pictures("valid"), COCO(COCO80 / "instances.json")
     categories = sorted(truth.getCatIds())
     results = [

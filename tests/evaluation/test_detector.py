@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dusknet
-from dusknet.data.datasets import DataFile
+from dusknet.data.discovery import open_dataset
 from dusknet.evaluation.detector import DetectorScores, score_detector
 
 from support import (
@@ -56,7 +56,7 @@ def test_the_scores_of_several_ranks_add_up():
 def test_map_is_the_c_programs(name):
     expected = json.loads((COCO80 / "expected" / f"{name}.json").read_text())
     report = score_detector(
-        real_model(name), DataFile(COCO80 / "coco80.data").detector_samples("valid", 80), c_counts=True
+        real_model(name), open_dataset(COCO80 / "coco80.data").detector_samples("valid", 80), c_counts=True
     ).report()
     print(name, *(f"{key} {report[key]:.4g} ({expected[key]:.4g})" for key in ("map50", "tp", "fp", "fn")))
     assert report["map50"] == pytest.approx(expected["map50"], abs=0.003)

@@ -41,7 +41,7 @@ def test_labels_as_tools_write_them(tmp_path, text):
         ("1 320 200 40 -50", "height is negative"),
         ("1 1.2 0.5 0.1 0.1", "centre is outside"),
         ("1 0.5 0.5 0.1 0.1 87", "confidence"),
-        ("1 0.1 0.1 0.5 0.1 0.3 0.6", "polygon"),
+        ("1 10 10 50 10 30 60", "pixels"),
     ],
 )
 def test_wrong_labels_are_named_with_their_line(tmp_path, row, message):

@@ -17,11 +17,11 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from dusknet.data.anchors import find_anchors
-    from dusknet.data.datasets import DataFile
+    from dusknet.data.discovery import open_dataset
     from dusknet.inference.loading import find_files
     from dusknet.layers.architecture import Architecture
 
-    data = DataFile(arguments.data, arguments.encoding, arguments.names)
+    data = open_dataset(arguments.data, arguments.encoding, arguments.names)
     size, count, letterbox, cell, masked = arguments.size or (416, 416), 9, False, None, set[int]()
     if arguments.cfg or arguments.weights or arguments.model:
         architecture = Architecture(find_files(arguments.model or arguments.cfg, arguments.weights).cfg)

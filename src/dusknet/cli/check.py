@@ -32,7 +32,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from dusknet.data.datasets import DataFile
+    from dusknet.data.discovery import open_dataset
     from dusknet.data.survey import Survey
     from dusknet.formats.outputs import check_replaceable
     from dusknet.layers.architecture import Architecture
@@ -44,11 +44,11 @@ def run(arguments: Namespace) -> int:
         check_replaceable(arguments.sheet)
     except DusknetError as error:
         raise DusknetError(f"--sheet {error}") from error
-    data = DataFile(arguments.data, arguments.encoding, arguments.names)
+    data = open_dataset(arguments.data, arguments.encoding, arguments.names)
     architecture = Architecture(arguments.cfg) if arguments.cfg else None
     if architecture:
         architecture.build()
-    keys = [key for key in ("train", "valid") if key in data.options] or ["train"]
+    keys = list(data.splits) or ["train"]
     survey = Survey(
         data, architecture, keys, default_threads(), functools.partial(with_progress, description="Reading")
     )
@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> int:
                 say(f"  {example}")
     if not survey.errors:
         say("No errors.")
-    if any(arguments.sheet.resolve().is_relative_to(data.source(key).resolve()) for key in keys):
+    if data.includes(arguments.sheet):
         say(f"{arguments.sheet} is not drawn, since it would become a picture of the dataset; give another --sheet.")
     else:
         _draw_sheet(survey, keys[0], arguments.sheet, arguments.exif)

@@ -10,7 +10,7 @@ from dusknet.cli.terminal import counted, say, show_table, with_progress
 from dusknet.errors import DusknetError
 
 if TYPE_CHECKING:
-    from dusknet.data.datasets import DataFile
+    from dusknet.data.datasets import Dataset
     from dusknet.inference.model import Model
 
 _CURVES, _CONFUSION = "precision_recall.png", "confusion.png"
@@ -34,14 +34,14 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from dusknet.data.datasets import DataFile
+    from dusknet.data.discovery import open_dataset
     from dusknet.formats.outputs import check_replaceable, writing
 
     plots = [arguments.plots / name for name in (_CURVES, _CONFUSION)] if arguments.plots else []
     for path in filter(None, [arguments.json, *plots]):
         check_replaceable(path)
-    data = DataFile(arguments.data, arguments.encoding, arguments.names)
-    arguments.names = data.model_names
+    data = open_dataset(arguments.data, arguments.encoding, arguments.names)
+    arguments.names = getattr(data, "model_names", arguments.names)
     model = options.load_model(arguments)
     model.free_parameters()
     report = (_report_detector if model.architecture.heads else _report_classifier)(model, data, arguments)
@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> None:
         say(f"Results: {arguments.json}")
 
 
-def _report_detector(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
+def _report_detector(model: "Model", data: "Dataset", arguments: Namespace) -> dict[str, Any]:
     from dusknet.evaluation.detector import score_detector
 
     classes = len(model.names)
@@ -98,7 +98,7 @@ def _report_detector(model: "Model", data: "DataFile", arguments: Namespace) -> 
     return report
 
 
-def _report_classifier(model: "Model", data: "DataFile", arguments: Namespace) -> dict[str, Any]:
+def _report_classifier(model: "Model", data: "Dataset", arguments: Namespace) -> dict[str, Any]:
     from dusknet.evaluation.classifier import score_classifier
 
     if arguments.coco or arguments.annotations:

@@ -29,7 +29,7 @@ def declare(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from dusknet.data.adapt import adapt, template
-    from dusknet.data.datasets import DataFile
+    from dusknet.data.discovery import open_dataset
     from dusknet.formats.outputs import writing
     from dusknet.layers.architecture import Architecture
     from dusknet.zoo import fetch
@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
     if os.path.lexists(out):
         raise DusknetError(f"{out} exists; remove it, or choose another name with --out")
     architecture = Architecture(fetch(arguments.model).cfg if arguments.model else template(arguments.cfg))
-    data = DataFile(arguments.data, arguments.encoding, arguments.names)
+    data = open_dataset(arguments.data, arguments.encoding, arguments.names)
     text = adapt(architecture, data, arguments.size, arguments.iterations)
     # Weights that were trained with a cfg need its anchors, which a later run on more data would not make again.
     with writing(out, reproducible=False) as draft:

@@ -17,7 +17,7 @@ from dusknet.compat.hierarchy import check_tree_threshold
 from dusknet.compat.image import IMAGE
 from dusknet.compat.log import VERSION_LINE, open_log
 from dusknet.compat.structures import BOX, DETECTION, DETNUMPAIR, METADATA, Boxes  # noqa: F401 (as above)
-from dusknet.data.datasets import DataFile
+from dusknet.data.discovery import open_dataset
 from dusknet.engines.native.nms import suppress, zero_suppressed
 from dusknet.errors import DusknetError
 from dusknet.formats.files import user_path
@@ -106,13 +106,13 @@ load_net_custom = load_net
 
 
 def load_meta(data: Text) -> METADATA:
-    names = DataFile(_path(data)).names(None)
+    names = open_dataset(_path(data)).names(None)
     return METADATA(len(names), [name.encode() for name in names])
 
 
 def load_network(config_file: Text, data_file: Text, weights: Text, batch_size: int = 1) -> LoadedNetwork:
     network = Network(config_file, weights)
-    names = DataFile(_path(data_file)).names(len(network.model.names))
+    names = open_dataset(_path(data_file)).names(len(network.model.names))
     return LoadedNetwork(network, names, class_colors(names))
 
 

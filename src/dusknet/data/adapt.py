@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dusknet.data.anchors import find_anchors
-from dusknet.data.datasets import DataFile, DetectorSample
+from dusknet.data.datasets import Dataset, DetectorSample
 from dusknet.errors import DusknetError, suggestion
 from dusknet.formats.cfg_editor import CfgEditor
 from dusknet.layers.architecture import Architecture, Size
@@ -28,7 +28,7 @@ def template(name: Path) -> Path:
     return TEMPLATES[str(name)]
 
 
-def adapt(architecture: Architecture, data: DataFile, size: Size | None = None, iterations: int | None = None) -> str:
+def adapt(architecture: Architecture, data: Dataset, size: Size | None = None, iterations: int | None = None) -> str:
     """The cfg's own text, comments included, with classes, filters, anchors and the schedule set."""
     if not architecture.net.width:
         raise DusknetError(f"{architecture.path}: this network takes no pictures; give a detector or a classifier")

@@ -16,6 +16,12 @@ class Findings:
         self.warnings: dict[str, list[str]] = defaultdict(list)
         """The pictures, files or classes that each kind of warning is about."""
 
+    def extend(self, other: "Findings") -> None:
+        """Adds the findings of `other` that are new."""
+        for own, new in ((self.errors, other.errors), (self.warnings, other.warnings)):
+            for kind, examples in new.items():
+                own[kind] = list(dict.fromkeys([*own[kind], *examples]))
+
     def raise_or_warn(self) -> None:
         """Raises the first error, or else gives a warning for each kind."""
         if messages := [message for kind in self.errors.values() for message in kind]:

@@ -8,12 +8,23 @@ from pathlib import Path
 
 from dusknet.data.findings import Findings
 from dusknet.errors import DusknetError
-from dusknet.formats.labels import label_paths, read_labels
+from dusknet.formats.labels import NO_LABELS, Labels, label_paths, read_labels
 from dusknet.formats.relocation import relocations
 
 
 def label_file(picture: Path) -> Path | None:
     return next(filter(os.path.isfile, label_paths(picture)), None)
+
+
+def labels_of(picture: Path, classes: int | None, found: Findings) -> Labels:
+    """The boxes in a picture's label file. A picture without one has no objects."""
+    try:
+        if file := label_file(picture):
+            return read_labels(file, classes, lambda error: found.errors[error.kind].append(str(error)))
+        found.warnings["pictures that have no label file and count as background"].append(str(picture))
+    except DusknetError as error:
+        found.errors["unreadable label files"].append(str(error))
+    return NO_LABELS
 
 
 def unused_label_files(folder: Path, pictures: Sequence[Path]) -> Iterator[Path]:

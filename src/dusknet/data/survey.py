@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dusknet.data.anchors import box_sizes, is_owned
-from dusknet.data.datasets import ClassifierSample, DataFile, DetectorSample
+from dusknet.data.datasets import ClassifierSample, Dataset, DetectorSample
 from dusknet.data.findings import Findings
 from dusknet.errors import DusknetError, naming
 from dusknet.graph.ops import Array
@@ -35,20 +35,20 @@ class Survey(Findings):
 
     def __init__(
         self,
-        data: DataFile,
+        data: Dataset,
         architecture: Architecture | None,
         keys: Sequence[str],
         threads: int,
         track: Callable[[Iterable[Any], int], Iterable[Any]] = lambda items, _: items,
     ) -> None:
-        """Checks the lists under the .data file's `keys`. Without a cfg, a `labels` key marks a classifier's data."""
+        """Checks the splits that `keys` names."""
         super().__init__(data.command("check", *(["--cfg", architecture.path] if architecture else [])))
         self.names = self._names(data, architecture) if architecture else data.names(None)
         self.unreadable: set[Path] = set()
         self.detector_samples: dict[str, list[DetectorSample]] = {}
         self.classifier_samples: dict[str, list[ClassifierSample]] = {}
         for key in keys:
-            if architecture.heads if architecture else "labels" not in data.options:
+            if architecture.heads if architecture else not data.is_classifier:
                 self.detector_samples[key] = data.detector_samples(key, len(self.names), self)
                 self._check_boxes(self.detector_samples[key], architecture)
             else:
@@ -70,7 +70,7 @@ class Survey(Findings):
         class_ids = np.array([*boxes, *(sample.class_id for sample in self.classifier_samples.get(key, ()))], int)
         return np.bincount(class_ids, minlength=len(self.names))
 
-    def _names(self, data: DataFile, architecture: Architecture) -> list[str]:
+    def _names(self, data: Dataset, architecture: Architecture) -> list[str]:
         """The class names. After an error in them, the best guess, so that the other checks can go on."""
         try:
             return data.names(architecture.classes, architecture.path)
@@ -82,7 +82,7 @@ class Survey(Findings):
 
     def _check_boxes(self, samples: Sequence[DetectorSample], architecture: Architecture | None) -> None:
         pixel = 1 / np.array(architecture.size()) if architecture else 0
-        for path, labels in samples:
+        for path, labels, *_ in samples:
             sides, edges = labels[:, 3:], corners(labels[:, 1:])
             empty = (sides == 0).any(1)
             counts = {
@@ -95,10 +95,10 @@ class Survey(Findings):
                 if count:
                     self.warnings[kind] += [str(path)] * count
 
-    def _check_heads(self, samples: Sequence[DetectorSample], architecture: Architecture, data: DataFile) -> None:
+    def _check_heads(self, samples: Sequence[DetectorSample], architecture: Architecture, data: Dataset) -> None:
         """Warns of boxes that training would never learn from."""
         sizes = box_sizes(samples, architecture.size(), architecture.net.letter_box)
-        truths = ((path, int(class_id)) for path, labels in samples for class_id in labels[:, 0])
+        truths = ((path, int(class_id)) for path, labels, *_ in samples for class_id in labels[:, 0])
         if unowned := list(itertools.compress(truths, ~is_owned(sizes, architecture) & (sizes.min(1) > 0))):
             remedy = data.refit_command(architecture.path)
             self.warnings[f"boxes that no head owns, as no mask has their best anchor (to mend it, run: {remedy})"] = [
@@ -107,7 +107,7 @@ class Survey(Findings):
         last = max(architecture.heads)  # Darknet reads `max` from the last head
         if line := architecture.sections[last].options.get("max"):
             most = architecture.setting(last, "max")
-            for path, labels in samples:
+            for path, labels, *_ in samples:
                 if len(labels) > most:
                     kind = f"pictures that lose boxes to max={most} (to keep them all, remove {line.place})"
                     self.warnings[kind].append(f"{path} has {len(labels)}")

@@ -36,7 +36,7 @@ def from_labels(samples: Sequence[DetectorSample], classes: int, exif: bool = Tr
     """YOLO labels as COCO annotations, in pixels."""
     objects = [
         {"image_id": number, "category_id": int(class_id), "bbox": box}
-        for number, (path, labels) in enumerate(samples)
+        for number, (path, labels, *_) in enumerate(samples)
         for class_id, box in zip(
             labels[:, 0], corner_and_size(corners(labels[:, 1:]) * (picture_size(path, exif) * 2)).tolist(), strict=True
         )

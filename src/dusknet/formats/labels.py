@@ -12,6 +12,7 @@ from dusknet.formats.files import Line, read_lines
 
 Labels = NDArray[np.float32]
 """Rows of class, centre x, centre y, width and height."""
+NO_LABELS: Labels = np.zeros((0, 5), np.float32)
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _ROUNDING_TOLERANCE = 0.01
@@ -27,7 +28,7 @@ class LabelError(DusknetError):
 
 
 def read_labels(path: Path, classes: int | None, on_error: Callable[[LabelError], object] | None = None) -> Labels:
-    """The boxes of a label file. A wrong line raises, or is handed to `on_error` and passed over."""
+    """The boxes of a label file, and those around its polygons. A wrong line raises, or goes to `on_error`."""
     rows = []
     for line in read_lines(path):
         try:
@@ -46,7 +47,7 @@ def _parse_line(line: Line, classes: int | None) -> list[float]:
     fields = [field.replace(",", ".") for field in fields] if len(fields) > 1 else fields[0].split(",")
     is_numeric = all(map(_NUMBER.fullmatch, fields))
     if is_numeric and len(fields) > 6 and len(fields) % 2 and " " in line.text:
-        raise LabelError(line, f"{len(fields)} numbers look like a polygon; export the labels as boxes, of 5 numbers")
+        fields = [fields[0], *map(str, _polygon_box(list(map(float, fields[1:]))))]
     if len(fields) not in (5, 6) or not is_numeric:
         raise LabelError(line, f"expected class, centre x, centre y, width and height, found {line.text[:50]!r}")
     class_id, x, y, width, height, *confidence = map(float, fields)
@@ -61,6 +62,14 @@ def _parse_line(line: Line, classes: int | None) -> list[float]:
     return [class_id, x, y, width, height]
 
 
+def _polygon_box(points: list[float]) -> tuple[float, ...]:
+    """The centre and size of the box around x, y, x, y..."""
+    if max(points) <= 2:  # a polygon in pixels stays as it is, to be reported
+        points = [min(max(value, 0), 1) for value in points]
+    left, top, right, bottom = min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+    return (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+
+
 def _check_box(line: Line, x: float, y: float, width: float, height: float) -> None:
     if min(width, height) < 0:
         side, way = ("width", "right to left") if width < 0 else ("height", "bottom to top")
@@ -72,6 +81,11 @@ def _check_box(line: Line, x: float, y: float, width: float, height: float) -> N
     if not all(-_ROUNDING_TOLERANCE <= value <= 1 + _ROUNDING_TOLERANCE for value in (x, y)):
         problem = "the box's centre is outside the picture; centre x and centre y run from 0 to 1"
         raise LabelError(line, problem, "boxes outside the picture")
+
+
+def labels_text(labels: Labels) -> str:
+    """The boxes as the text of a label file."""
+    return "".join(f"{row[0]:.0f} {row[1]:.6f} {row[2]:.6f} {row[3]:.6f} {row[4]:.6f}\n" for row in labels.tolist())
 
 
 def label_paths(picture: Path) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from dusknet.errors import DusknetError, warn
 from dusknet.formats.cfg import Options, read_data
@@ -64,17 +65,21 @@ def listed_names(path: Path, encoding: str = "utf-8", most: int | None = None) -
     return listed
 
 
-def _yaml_names(path: Path, encoding: str) -> list[str]:
-    """The `names` of a data.yaml, or a whole document that is such a list or mapping."""
+def read_yaml(path: Path, encoding: str = "utf-8") -> Any:
+    """A YAML document as lists, mappings and text. It makes no objects, so a class `no` or `007` keeps its name."""
     import yaml
 
     try:
-        # BaseLoader makes no objects, only text, so classes called `no` or `007` keep their names.
-        document = yaml.load(read_text(path, encoding), yaml.BaseLoader)
+        return yaml.load(read_text(path, encoding), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or "it cannot be parsed"
         raise DusknetError(f"{path}{f':{mark.line + 1}' if mark else ''}: this is not YAML: {problem}") from error
+
+
+def _yaml_names(path: Path, encoding: str) -> list[str]:
+    """The `names` of a data.yaml, or a whole document that is such a list or mapping."""
+    document = read_yaml(path, encoding)
     names = document.get("names", document) if isinstance(document, dict) else document
     if isinstance(names, dict):
         names = [names.get(str(class_id)) for class_id in range(len(names))]

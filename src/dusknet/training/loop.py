@@ -14,7 +14,8 @@ with needing("train"):
     import safetensors  # noqa: F401
     import torch
 
-from dusknet.data.datasets import DataFile
+from dusknet.data.datasets import Dataset
+from dusknet.data.discovery import open_dataset
 from dusknet.data.survey import Survey
 from dusknet.inference.model import Model, Settings
 from dusknet.layers.architecture import Architecture
@@ -57,7 +58,7 @@ class Training:
         self._threads = options.threads or max(1, default_threads() // self.group.local_size)
         self._schedule = Schedule(architecture)
         self.iterations = self._schedule.iterations
-        files = DataFile(data, options.encoding, options.names) if architecture.net.width else None
+        files = open_dataset(data, options.encoding, options.names, options.exif) if architecture.net.width else None
         self.task = self._task(files) if files else CharacterTask(architecture, data)
         self.task.for_gpu = self.device.type == "cuda"
         self.folder = RunFolder(options.backup or (files.backup if files else Path("backup")), options.stem or cfg.stem)
@@ -94,12 +95,12 @@ class Training:
             self.notes.append(f"The earlier run's files move to {self.folder.next_subfolder()}")
         return start
 
-    def _task(self, files: DataFile) -> Task:
+    def _task(self, files: Dataset) -> Task:
         """Checks the dataset, and makes the task that the cfg's heads call for."""
         architecture, options = self.architecture, self._options
         if not architecture.heads and architecture.build().outputs[-1].size != architecture.classes:
             raise DusknetError(f"{architecture.path}: it gives a map; a classifier needs [avgpool] or [connected]")
-        keys = ["train", "valid"] if options.validate and "valid" in files.options else ["train"]
+        keys = ["train", "valid"] if options.validate and "valid" in files.splits else ["train"]
         survey, rest = Survey(files, architecture, keys, self._threads), (options.exif, self._threads)
         survey.raise_or_warn()
         if not architecture.heads:

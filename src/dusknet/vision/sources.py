@@ -19,11 +19,11 @@ from dusknet.formats.addresses import is_address, public_name
 from dusknet.formats.files import Line, locate, read_lines, user_path
 from dusknet.vision.pictures import FORMATS, Picture, Pixels, picture_size
 
-_PICTURE_SUFFIXES = {suffix for suffixes in FORMATS.values() for suffix in suffixes}
+PICTURE_SUFFIXES = {suffix for suffixes in FORMATS.values() for suffix in suffixes}
 _OTHER_PICTURE_SUFFIXES = set(
     ".apng .arw .avif .avifs .cr2 .cr3 .dcm .dds .dib .dng .exr .fits .hdr .heic .heif .icns .ico .j2c .j2k .jp2 .jpc "
     ".jpf .jpx .jxl .mpo .nef .orf .pam .pbm .pcx .pfm .pnm .psd .qoi .raf .ras .rw2 .sgi .tga .xbm .xpm".split()
-).difference(_PICTURE_SUFFIXES)
+).difference(PICTURE_SUFFIXES)
 _VIDEO_SUFFIXES = set(
     ".264 .265 .3g2 .3gp .asf .avi .dav .dv .f4v .flv .h264 .h265 .hevc .m2t .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mov "
     ".mp4 .mpeg .mpg .mts .mxf .ogv .ts .vob .webm .wmv .y4m".split()
@@ -144,7 +144,7 @@ def _file_source(path: Path) -> Path | Video:
     suffix = path.suffix.lower()
     if suffix in _VIDEO_SUFFIXES:
         return Video(path)
-    if suffix not in _PICTURE_SUFFIXES and suffix not in _OTHER_PICTURE_SUFFIXES and os.path.isfile(path):  # noqa: PTH113
+    if suffix not in PICTURE_SUFFIXES and suffix not in _OTHER_PICTURE_SUFFIXES and os.path.isfile(path):  # noqa: PTH113
         try:
             picture_size(path)
         except DusknetError:
@@ -154,7 +154,7 @@ def _file_source(path: Path) -> Path | Video:
 
 def pictures_under(folder: Path) -> list[Path]:
     """The pictures of a folder and of its subfolders, sorted. Linked subfolders count, and hidden ones do not."""
-    return _with_suffixes(_files_under(folder), _PICTURE_SUFFIXES)
+    return with_suffixes(files_under(folder), PICTURE_SUFFIXES)
 
 
 def read_list(path: Path) -> list[Path]:
@@ -170,7 +170,7 @@ def _entries(path: Path) -> list[Line]:
     return [line for line in read_lines(path) if line.text and line.text[0] != "#"]
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
     """Every file that is not hidden, in no order. Links are followed, but never upwards or into a folder twice."""
     waiting, entered = deque([folder]), set(folder.resolve().parents)
     while waiting:
@@ -181,7 +181,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
             entries = sorted((entry for entry in listing if not _is_hidden(entry.name)), key=lambda entry: entry.name)
         for entry in entries:
             path = current / entry.name
-            if entry.is_symlink() and not os.path.exists(path) and path.suffix.lower() not in _PICTURE_SUFFIXES:  # noqa: PTH110
+            if entry.is_symlink() and not os.path.exists(path) and path.suffix.lower() not in PICTURE_SUFFIXES:  # noqa: PTH110
                 warn(f"{path}: this link leads nowhere, so it is passed over")
             elif not os.path.isdir(entry):  # noqa: PTH112 (it takes a loop of links for no folder)
                 yield path
@@ -195,7 +195,7 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
-def _with_suffixes(files: Iterable[Path], suffixes: set[str]) -> list[Path]:
+def with_suffixes(files: Iterable[Path], suffixes: set[str]) -> list[Path]:
     """The files that have one of the suffixes, sorted. Pictures of other formats are named in a warning."""
     files = sorted(files)
     if others := [file for file in files if file.suffix.lower() in _OTHER_PICTURE_SUFFIXES]:
@@ -206,4 +206,4 @@ def _with_suffixes(files: Iterable[Path], suffixes: set[str]) -> list[Path]:
 
 def _media(paths: Iterable[Path]) -> list[Path | Video]:
     files = (path for path in paths if not _is_hidden(path.name) and not path.is_dir())
-    return list(map(_file_source, _with_suffixes(files, _PICTURE_SUFFIXES | _VIDEO_SUFFIXES)))
+    return list(map(_file_source, with_suffixes(files, PICTURE_SUFFIXES | _VIDEO_SUFFIXES)))

@@ -13,7 +13,7 @@ from dusknet.formats.addresses import is_address, public_name
 from dusknet.formats.files import user_path
 
 if TYPE_CHECKING:
-    from dusknet.data.datasets import DataFile
+    from dusknet.data.data_file import DataFile
     from dusknet.inference.model import Model
 
 
@@ -150,6 +150,7 @@ class Arguments:
 
 
 def _data_file(encoding: str, name: str) -> "DataFile":
-    from dusknet.data.datasets import DataFile
+    from dusknet.data.data_file import DataFile
+    from dusknet.data.datasets import Request
 
-    return DataFile(Path(name), encoding)
+    return DataFile(Request(Path(name), encoding))

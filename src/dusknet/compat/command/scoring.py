@@ -14,7 +14,7 @@ from dusknet.cli.terminal import printable
 from dusknet.compat.command import lines
 from dusknet.compat.command.arguments import Arguments
 from dusknet.compat.command.outputs import set_aside
-from dusknet.data.datasets import DataFile
+from dusknet.data.data_file import DataFile
 from dusknet.engines.native.nms import suppress
 from dusknet.errors import DusknetError
 from dusknet.evaluation.classifier import ClassifierScores
@@ -135,7 +135,7 @@ def _write_voc(model: Model, pictures: list[Path], paths: list[Path]) -> None:
 def recall(arguments: Arguments, data: str, cfg: str, weights: str) -> None:
     model, files = arguments.model(data, cfg, weights), arguments.data_file(data)
     proposals, best = 0, np.zeros(0)
-    for index, (path, labels) in enumerate(files.detector_samples(_validation_key(files), len(model.names))):
+    for index, (path, labels, *_) in enumerate(files.detector_samples(_validation_key(files), len(model.names))):
         pixels = model.read(path)
         fit = model.fit(pixels)
         boxes, objectness, _ = model.heads.rows(model.run(pixels, fit), RESULTS_LOWEST_SCORE)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dusknet
-from dusknet.data.datasets import DataFile
+from dusknet.data.discovery import open_dataset
 from dusknet.engines.native.engine import NativeEngine
 from dusknet.engines.native.instruction_sets import host, microkernels
 from dusknet.engines.native.kernels.gemm.int16 import Int16
@@ -54,7 +54,7 @@ def test_a_nan_is_not_rounded_away(tmp_path):
 def test_map_hardly_moves(name):
     from dusknet.evaluation.detector import score_detector
 
-    samples = DataFile(SHARED / "data/coco80/coco80.data").detector_samples("valid", 80)
+    samples = open_dataset(SHARED / "data/coco80/coco80.data").detector_samples("valid", 80)
     exact, fast = (score_detector(real_model(name, precision=p), samples).report() for p in ("exact", "fast"))
     print(f"{name}: {exact['map50']:.5f} exact, {fast['map50']:.5f} fast")
     assert fast != exact

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from dusknet import DusknetError
-from dusknet.data.datasets import DataFile
+from dusknet.data.data_file import DataFile
+from dusknet.data.datasets import Request
+from dusknet.data.discovery import open_dataset
 from dusknet.errors import DusknetWarning
 
 from sample_data import data_file, run_suggested, write, write_picture
@@ -56,7 +58,7 @@ def test_labels_find_a_class_and_names_show_it(given):
     write_picture("set/n02/cat.jpg", None)
     shown = write("shown.list", "1\ncat\n")
     path = data_file(train="set", labels=write("ids.list", "n02\nn01\n"), names="" if given else shown).path
-    data = DataFile(path, names=shown if given else None)
+    data = open_dataset(path, names=shown if given else None)
     assert data.names(2) == ["1", "cat"]
     assert [sample.class_id for sample in data.classifier_samples("train", data.names(2))] == [1, 0]
     with pytest.raises(DusknetError, match=r"ids\.list: 2 labels for 3 classes"):
@@ -83,7 +85,7 @@ def test_the_odd_count_of_classes_is_blamed(cfg, stated, names, blamed):
 
 def test_names_may_come_from_another_data_file():
     other = data_file("other.data", names=write("obj.names", "cat\n")).path
-    assert DataFile(data_file(train="set").path, names=other).names(1) == ["cat"]
+    assert open_dataset(data_file(train="set").path, names=other).names(1) == ["cat"]
     with pytest.raises(DusknetError, match="add a line names"):
         data_file(train="set").names(None)
 
@@ -97,7 +99,7 @@ def test_a_misspelt_key_is_named():
 def test_other_files_are_not_taken_for_a_data_file(name):
     write("data.yaml", "names: [cat]\n")
     with pytest.raises(DusknetError, match=r"not a \.data file"):
-        DataFile(Path(name))
+        DataFile(Request(Path(name)))
 
 
 def test_a_label_file_that_is_not_text_is_named():
