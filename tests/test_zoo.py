@@ -4,6 +4,7 @@ import functools
 import hashlib
 import logging
 import os
+import sys
 import threading
 import traceback
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -47,6 +48,14 @@ def test_the_default_model_is_fetched_once_and_repaired(server, tmp_path, capsys
     assert dusknet.load("yolov4-tiny").names == ["cat", "dog"]
     stop(server)
     assert dusknet.load().names == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_terminal_shows_a_downloads_progress(server, monkeypatch, capsys, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    zoo.fetch(zoo.DEFAULT)
+    out, err = capsys.readouterr()
+    assert (out, "Downloading net.weights" in err, "100%" in err) == ("", True, terminal)
 
 
 def test_a_wrong_download_is_not_kept(server, tmp_path):
@@ -115,6 +124,8 @@ def test_a_mistyped_name():
 def test_the_hashes_are_those_of_the_authors_files():
     downloads = {d.url.rpartition("/")[2]: d.sha256 for files in zoo.MODELS.values() for d in files}
     assert downloads.pop("yolov4-tiny.weights") in (SHARED / "README.md").read_text()
+    for name in ("yolov3-tiny", "yolov3", "yolov4", "yolov7-tiny"):
+        del downloads[f"{name}.weights"]  # too large to keep
     for name, sha256 in downloads.items():
         assert hashlib.sha256(next(SHARED.glob(f"*/{name}")).read_bytes()).hexdigest() == sha256
 
