@@ -8,7 +8,7 @@ import numpy as np
 from dusknet.engines.native.codegen import cache, jit
 from dusknet.engines.native.instruction_sets import target_for
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH
-from dusknet.engines.native.runtime.dispatcher import WORDS_PER_LINE, Job, Lead
+from dusknet.engines.native.runtime.dispatcher import COUNTER_STRIDE, Job, Lead
 from dusknet.engines.native.schedule.call_table import Schedule
 from dusknet.engines.native.tuning.cost_model import CostModel
 
@@ -43,7 +43,7 @@ def emulate(plan, inputs, output_shapes, folder):
     lines += ["job:", *(f".quad {job.get(word, 0)}" for word in range(Job.SIZE))]
     lines += ["table:", *(f".quad {symbols[w - _KERNEL_MARK] if w >= _KERNEL_MARK else w}" for w in table.tolist())]
     lines += ["regions:", *(f".quad region{region}" for region in range(plan.regions.count))]
-    lines += [f"counters: .zero {16 * WORDS_PER_LINE * len(schedule.stages)}"]
+    lines += [f"counters: .zero {16 * COUNTER_STRIDE * len(schedule.stages)}"]
     for region, size in (blank | outputs).items():
         lines += [".balign 64", f"region{region}: .fill {size}, 4, 0x7fc00000"]  # NaN, so that junk shows
     for region, array in given.items():

@@ -40,15 +40,15 @@ class Engine(Protocol):
 
     @property
     def use_thread_context(self) -> Callable[[], None] | None:
-        """If not None, a thread that calls this runs graphs by itself from then on, side by side with others."""
+        """None, or a function that gives the calling thread workspaces of its own, to run graphs without a lock."""
 
     def compile(self, graph: Graph) -> Executable: ...
 
     def view(self, output: Tensor) -> Callable[[DeviceArray], DeviceArray]:
         """A function for a tensor that only rearranges one input. Unlike `compile`, it avoids a copy where it can."""
 
-    def stage(self, pixels: Pixels) -> Pixels:
-        """Readies a decoded picture for `preprocess`. Any thread may call it, so that those which decode can."""
+    def prepare_picture(self, pixels: Pixels) -> Pixels:
+        """Readies a decoded picture for `preprocess`. It is thread-safe, so that the decoding threads do it."""
 
     def preprocess(self, pictures: Sequence[Pixels], fits: Sequence[Fit]) -> DeviceArray:
         """Resizes at most `batch` pictures into a network's input."""

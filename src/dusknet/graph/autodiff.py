@@ -1,4 +1,4 @@
-"""Reverse-mode autodiff: extends a graph by its backward pass. Each op has a rule, so no layer needs one.
+"""Reverse-mode autodiff: extends a graph by its backward pass. Rules belong to ops, so no layer needs one.
 
 What the forward kernels never store, such as the steps of an activation, is computed again where it is needed.
 """
@@ -16,8 +16,8 @@ from dusknet.graph.ops import BATCH, Shape, Window
 from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor, if_greater, toposort, zeros
 
-_SLOPES: dict[str, Sequence[Callable[..., Tensor] | None]] = {
-    # For each argument: its gradient, from the result's gradient g, the result y, and the arguments.
+_VJPS: dict[str, Sequence[Callable[..., Tensor] | None]] = {
+    # Vector-Jacobian products. For each argument: its gradient, from the result y, y's gradient g, and the arguments.
     "add": [lambda g, y, a, b: g, lambda g, y, a, b: g],
     "subtract": [lambda g, y, a, b: g, lambda g, y, a, b: g * -1],
     "multiply": [lambda g, y, a, b: g * b, lambda g, y, a, b: g * a],
@@ -83,20 +83,20 @@ class Autodiff:
 
     def gradients(self, seeds: Sequence[Tensor], wanted: Sequence[Tensor]) -> Mapping[Tensor, Tensor]:
         """From the outputs' gradients to those of the wanted inputs. One that no gradient reaches is left out."""
-        leads = set(wanted)
+        requires_grad = set(wanted)
         for x in self._order:
-            if not leads.isdisjoint(x.inputs) and not isinstance(x.op, ops.StopGradient):
-                leads.add(x)
-        shares = {x: [seed] for x, seed in zip(self._graph, seeds, strict=True)}
+            if not requires_grad.isdisjoint(x.inputs) and not isinstance(x.op, ops.StopGradient):
+                requires_grad.add(x)
+        contributions = {x: [seed] for x, seed in zip(self._graph, seeds, strict=True)}
         totals = {}
         for x in reversed(self._order):
-            if x not in shares or x not in leads:
+            if x not in contributions or x not in requires_grad:
                 continue
             # Contributions are added only now, so that their sum and what follows fuse with the last one's kernel.
-            totals[x] = sum(shares[x][1:], shares[x][0])
+            totals[x] = sum(contributions[x][1:], contributions[x][0])
             for source, share in zip(x.inputs, self._rule(x, totals[x]), strict=False):
-                if share is not None and source in leads:
-                    shares.setdefault(source, []).append(share)
+                if share is not None and source in requires_grad:
+                    contributions.setdefault(source, []).append(share)
         return {x: totals[x] for x in wanted if x in totals}
 
     def _build(self, x: Tensor, inputs: Sequence[Tensor]) -> Tensor:
@@ -140,8 +140,8 @@ class Autodiff:
         match y.op:
             case ops.Elementwise(function):
                 return [
-                    _summed_to(slope(g, self._value(y), *arguments), source.shape) if slope and source.varies else None
-                    for slope, source in zip(_SLOPES[function], arguments, strict=True)
+                    _summed_to(vjp(g, self._value(y), *arguments), source.shape) if vjp and source.varies else None
+                    for vjp, source in zip(_VJPS[function], arguments, strict=True)
                 ]
             case ops.Conv() as conv:
                 weight_gradient = _weight_gradient(conv, x, g)
@@ -173,9 +173,9 @@ class Autodiff:
         if not training:
             return [g * norm.gain, scale_gradient, total]
         share = norm.gain * (-1 / self.cells(x))
-        tilt = share * scale_gradient * norm.inverse_std
-        offset = share * total - tilt * norm.mean
-        return [g * norm.gain + (x * tilt + offset), scale_gradient, total]
+        x_coefficient = share * scale_gradient * norm.inverse_std
+        offset = share * total - x_coefficient * norm.mean
+        return [g * norm.gain + (x * x_coefficient + offset), scale_gradient, total]
 
 
 def _moments(*inputs: Tensor) -> tuple[Tensor, Tensor]:

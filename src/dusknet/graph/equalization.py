@@ -11,7 +11,7 @@ import numpy as np
 
 from dusknet.graph import ops
 from dusknet.graph.evaluate import value_of, weight_factors
-from dusknet.graph.ops import BATCH, Array
+from dusknet.graph.ops import Array
 from dusknet.graph.passes import Graph, Rule, rewrite_some
 from dusknet.graph.tensor import Tensor, toposort
 
@@ -22,7 +22,7 @@ _LEAST_GAIN = 4
 
 
 def equalize_channels(graph: Graph) -> Graph:
-    """Takes a graph whose parameters are constants and whose activations are expanded."""
+    """Rescales the uneven input channels of convolutions, in a graph that `for_inference` has made."""
     typical: dict[Tensor, Array] = {}
     rules: dict[Tensor, Rule] = {}
     with np.errstate(all="ignore"):
@@ -56,7 +56,7 @@ def _propagate(x: Tensor, inputs: list[Array]) -> Array:
             return inputs[0]
         case ops.Elementwise() | ops.Concat(axis=1) | ops.Slice(axis=1) | ops.DepthMax() if len(x.shape) == 4:
             return x.op.reference(*map(_centre, inputs))
-    shapes = ([len(_TYPICAL) if size == BATCH else size for size in source.shape] for source in x.inputs)
+    shapes = (ops.with_batch(source.shape, len(_TYPICAL)) for source in x.inputs)
     return x.op.reference(*map(np.broadcast_to, inputs, shapes))
 
 

@@ -40,7 +40,7 @@ def value_of(tensor: Tensor) -> Array:
 
 
 def weight_factors(weight: Tensor) -> tuple[Array, Array]:
-    """A convolution's constant weights before a batch norm was folded in, and each filter's gain. It saves a copy."""
+    """Splits constant weights into the unscaled ones and each filter's batch-norm gain, sparing their product."""
     if weight.op == ops.Elementwise("multiply") and weight.inputs[1].shape == (weight.shape[0], 1, 1, 1):
         return value_of(weight.inputs[0]), value_of(weight.inputs[1])
     return value_of(weight), np.ones((1, 1, 1, 1), np.float32)

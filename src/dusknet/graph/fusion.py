@@ -41,7 +41,7 @@ def kind_of(tensor: Tensor) -> Kind:
             return Kind.GATHER
         case ops.Elementwise() if is_map:
             return Kind.ELEMENTWISE
-        case ops.Sliding() | ops.DepthMax() | ops.Reduce() | gradient_ops.Moments() if is_map:
+        case ops.Conv() | ops.MaxPool() | ops.DepthMax() | ops.Reduce() | gradient_ops.BackwardOp() if is_map:
             return Kind.KERNEL
     return Kind.NUMPY
 

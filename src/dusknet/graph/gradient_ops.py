@@ -7,6 +7,10 @@ import numpy as np
 from dusknet.graph.ops import Array, Conv, Op, Shape, Sliding
 
 
+class BackwardOp(Op):
+    """An op of the backward pass that needs a kernel of its own."""
+
+
 @dataclass(frozen=True)
 class FlippedWeights(Op):
     """A convolution's weights, mirrored and with filters and channels swapped, for the gradient of its input."""
@@ -34,7 +38,7 @@ class TransposedConv(Conv):
         return Conv(self.rows, self.columns).reference(np.kron(inputs[0], [[1, 0], [0, 0]]), *inputs[1:])
 
 
-class WeightGradient(Sliding):
+class WeightGradient(Sliding, BackwardOp):
     """A dense convolution's weight gradient, as [filter][tap][channel]. Inputs: its input and its result's gradient."""
 
     def shape(self, *inputs: Shape) -> Shape:
@@ -45,7 +49,7 @@ class WeightGradient(Sliding):
         return np.stack([np.einsum("nchw,nfhw->fc", seen, gradient) for _, _, seen in self.taps(x, 0)], 1)[None]
 
 
-class DepthwiseGradient(Sliding):
+class DepthwiseGradient(Sliding, BackwardOp):
     """A depthwise convolution's weight gradient, with a column for each tap, not yet summed over samples and rows."""
 
     def shape(self, *inputs: Shape) -> Shape:
@@ -56,7 +60,7 @@ class DepthwiseGradient(Sliding):
         return np.stack([(seen * gradient).sum(3) for _, _, seen in self.taps(x, 0)], 3)
 
 
-class Moments(Op):
+class Moments(BackwardOp):
     """Batch norm's sums along each row: of a, and of a * b. Inputs: two maps, then the centres to subtract."""
 
     def shape(self, *inputs: Shape) -> Shape:
@@ -71,7 +75,7 @@ def _cell_numbers(shape: Shape) -> Array:
     return np.arange(shape[2] * shape[3], dtype=np.float32).reshape(1, 1, *shape[2:])
 
 
-class PoolArgmax(Sliding):
+class PoolArgmax(Sliding, BackwardOp):
     """For each window of a max pool, the index within the map of its first largest cell."""
 
     def reference(self, *inputs: Array) -> Array:
@@ -83,7 +87,7 @@ class PoolArgmax(Sliding):
 
 
 @dataclass(frozen=True)
-class MaxUnpool(Sliding):
+class MaxUnpool(Sliding, BackwardOp):
     """The gradient of a max pool's input. Inputs: its PoolArgmax, and its result's gradient."""
 
     height: int

@@ -30,6 +30,10 @@ def describe(shape: Shape) -> str:
     return "x".join(map(str, shape[:0:-1]))
 
 
+def with_batch(shape: Shape, batch: int = 1) -> Shape:
+    return tuple(batch if size == BATCH else size for size in shape)
+
+
 def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
@@ -127,6 +131,10 @@ class Conv(Sliding):
             for i, j, seen in self.taps(x, 0)
         )
         return np.asarray(np.reshape(total, self.shape(x.shape, weight.shape)) + bias[:, None, None])
+
+
+POINTWISE = Conv(Window(1), Window(1))
+"""A 1x1 convolution at stride 1, of one group."""
 
 
 class MaxPool(Sliding):

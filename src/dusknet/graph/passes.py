@@ -83,8 +83,7 @@ def _without_batch_norm(norm: Tensor) -> Tensor:
 
 def merge_convolutions(graph: Graph) -> list[Tensor]:
     """Merges a linear convolution with the 1x1 convolution after it, where the merged one is less arithmetic."""
-    pointwise = ops.Conv(ops.Window(1), ops.Window(1))
-    seconds = [x for x in toposort(graph) if x.op == pointwise and isinstance(x.inputs[0].op, ops.Conv)]
+    seconds = [x for x in toposort(graph) if x.op == ops.POINTWISE and isinstance(x.inputs[0].op, ops.Conv)]
     readers = consumers(graph) if seconds else {}
 
     def rule(second: Tensor) -> Tensor:
@@ -146,7 +145,7 @@ def flops_by_layer(graph: Graph) -> Counter[int]:
 
 
 class Partition(NamedTuple):
-    """Bounds of a graph, whose inputs and outputs have names."""
+    """A part of a graph, whose inputs and outputs have names."""
 
     graph: Graph
     reads: list[str]

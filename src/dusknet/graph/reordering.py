@@ -38,7 +38,7 @@ def convolve_before_upsampling(graph: Graph) -> Graph:
     """Splits a 1x1 convolution of a route into a sum of two, so that the upsampled part is convolved while small."""
 
     def suits(x: Tensor) -> bool:
-        if x.op != ops.Conv(Window(1), Window(1)) or x.inputs[0].op != ops.Concat(1) or x.inputs[1].varies:
+        if x.op != ops.POINTWISE or x.inputs[0].op != ops.Concat(1) or x.inputs[1].varies:
             return False
         parts = x.inputs[0].inputs
         upsampled = list(filter(_is_upsampled, parts))

@@ -58,7 +58,8 @@ def load(
 
     `cfg` and `names` default to the files of the same stem beside `weights`. `names` may be a .names
     file, a .data file or a list. `size` is (width, height); it and `letterbox` default to the cfg's.
-    The engine is by default the native one on the CPU, and PyTorch on any other device.
+    The engine is by default the native one on the CPU, and PyTorch on any other device. `precision="fast"`
+    allows 16-bit arithmetic. `threads` defaults to the usable cores. `exif` turns pictures upright.
     """
     files = find_files(cfg, weights)
     architecture = Architecture(files.cfg)
@@ -130,7 +131,7 @@ class Model:
         self.runner.reset()
 
     def free_parameters(self) -> None:
-        """Saves memory in a model that will only detect or classify, for which the engine has its own copy."""
+        """Saves memory, since the engine has its own copy. The model then cannot be pickled, nor run other layers."""
         self.parameters.clear()
 
     def detect(
@@ -216,7 +217,7 @@ class Model:
 
     def _view(self, picture: Picture, bgr: bool, exif: bool | None) -> Pixels:
         exif = self.settings.exif if exif is None else exif
-        return self.engine.stage(view_picture(picture, alpha=self.channels == 4, bgr=bgr, exif=exif))
+        return self.engine.prepare_picture(view_picture(picture, alpha=self.channels == 4, bgr=bgr, exif=exif))
 
     def _check_detection(self, threshold: float, nms: float) -> None:
         if not self.heads.decoders:
@@ -232,7 +233,7 @@ class Model:
             fits = list(map(self.fit, parts))
             outputs = self.runner.on_device(self._preprocess(parts, fits), self._outputs, 1, threshold)
             found = self.heads.batch_candidates(outputs, fits, threshold)
-            return [candidates.suppressed(nms, self.heads.nms_exponent) for candidates in found]
+            return [candidates.after_nms(nms, self.heads.nms_exponent) for candidates in found]
 
         if tile and self._net.states:
             raise DusknetError(f"{self.architecture.path}: a recurrent network cannot look at tiles")

@@ -39,8 +39,8 @@ class Candidates(NamedTuple):
     def where(self, chosen: Array) -> "Candidates":
         return Candidates(*(part[chosen] for part in self))
 
-    def suppressed(self, nms: float, exponent: float | None = None) -> "Candidates":
-        """The survivors of NMS, best first. A limit of 0 keeps all."""
+    def after_nms(self, nms: float, exponent: float | None = None) -> "Candidates":
+        """The survivors of NMS, best first. `nms=0` keeps all."""
         return self.where(suppress(*self, nms, exponent) if nms else np.lexsort((self.classes, -self.scores)))
 
 
@@ -87,6 +87,6 @@ def detect_in_tiles(detect: Callable[[Pixels], Candidates], pixels: Pixels, netw
         parts.append(whole._replace(boxes=tile.to_picture(whole.boxes, picture)))
     found = Candidates.join(parts)
     if not nms:
-        return found.suppressed(0)
+        return found.after_nms(0)
     views = np.repeat(np.arange(len(parts)), [len(part.scores) for part in parts])
     return found.where(merge(*found, views, nms))

@@ -36,7 +36,7 @@ class Runner:
         self._lock = threading.Lock()
 
     def graph(self, layers: Sequence[int]) -> tuple[Graph, list[str]]:
-        """The layers' outputs, with heads gated by objectness, then the next recurrent states; and their names."""
+        """A graph of the layers' outputs, with heads gated, and of the next recurrent states; and the states' names."""
         (graph, states), threshold = self._net.graph(layers), Tensor(Scalar("threshold"), shape=(BATCH, 1, 1, 1))
         for position, index in enumerate(layers):
             if isinstance(head := self._net.layers[index], Head) and head.objectness_channels:

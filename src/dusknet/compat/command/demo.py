@@ -106,7 +106,7 @@ def _averaging(model: Model, threshold: float, nms: float, frames: int) -> Calla
         fit = model.fit(pixels)
         outputs = model.run(pixels, fit)
         means[:] = [mean + (output - mean) / frames for mean, output in zip(means or outputs, outputs, strict=True)]
-        found = model.heads.candidates(means, fit, threshold).suppressed(nms, model.heads.nms_exponent)
+        found = model.heads.candidates(means, fit, threshold).after_nms(nms, model.heads.nms_exponent)
         return Detections(*found, model.names, fit.picture)
 
     return detect

@@ -144,7 +144,7 @@ def _proxy(class_name: str, backends: Backends) -> Proxy:
 
 
 def _backends_of(given: Any) -> Backends:
-    """The backends of a proxy, of dusknet's own net, or of an object that OpenCV made."""
+    """The objects that answer for a net (dusknet's, or else OpenCV's), from a proxy or from either of them."""
 
     def read_with_opencv() -> Any:
         if "readNetFromDarknet" not in _originals:

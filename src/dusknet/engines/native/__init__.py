@@ -1,1 +1,1 @@
-"""CPU inference on vector kernels that are generated for the network and the machine at hand."""
+"""CPU inference and training, on vector kernels that are generated for the network and the machine at hand."""

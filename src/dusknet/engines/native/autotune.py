@@ -11,7 +11,7 @@ from dusknet.engines.native.planning.planner import Planner
 from dusknet.engines.native.runtime.program import Program
 from dusknet.engines.native.tuning import search
 from dusknet.engines.native.tuning.problem import Chooser, Config, Problem
-from dusknet.graph.ops import BATCH, Array, Input
+from dusknet.graph.ops import Array, Input, Scalar, with_batch
 from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor, toposort
 
@@ -25,11 +25,13 @@ class Benchmark:
 
     def __init__(self, engine: NativeEngine, graph: Graph, choose: Chooser, batch: int, fuse_rows: bool) -> None:
         def random(x: Tensor) -> Array:
-            return np.random.default_rng(0).random([batch if size == BATCH else size for size in x.shape], np.float32)
+            return np.random.default_rng(0).random(with_batch(x.shape, batch), np.float32)
 
         plan = Planner(engine.target, engine.threads, batch, engine.precision, choose).plan(graph)
         # A threshold of 0 lets every cell through a gate, so that all kernels run.
-        inputs = {x.op.name: random(x) * (type(x.op) is Input) for x in toposort(graph) if isinstance(x.op, Input)}
+        inputs = {
+            x.op.name: random(x) * (not isinstance(x.op, Scalar)) for x in toposort(graph) if isinstance(x.op, Input)
+        }
         self._arguments = [*(inputs[name] for name in plan.inputs), *map(random, graph)]
         self._engine, self.program = engine, Program(plan, engine.target, engine.threads, fuse_rows)
 
@@ -64,7 +66,10 @@ def time_configs(
 
 
 def tune(engine: NativeEngine, graph: Graph) -> tuple[int, int, float]:
-    """Gives the numbers of changed and of all problems, and the speed-up. If there is none, nothing changes."""
+    """Caches the winners if the graph is faster with them, and otherwise the cost model's choices.
+
+    Returns the number of problems whose config changed, the number of all problems, and the speed-up.
+    """
     graph = engine.optimize(graph)
     times = time_configs(engine, graph, search.ranked, _CANDIDATES)
     modelled = {problem: next(iter(seconds)) for problem, seconds in times.items()}

@@ -80,7 +80,7 @@ class NativeEngine:
         evaluate, (name,) = Evaluator([output]), input_names([output])
         return lambda x: evaluate({name: x})[0]
 
-    def stage(self, pixels: Pixels) -> Pixels:
+    def prepare_picture(self, pixels: Pixels) -> Pixels:
         return pixels  # the resize kernel reads any view where it lies
 
     def preprocess(self, pictures: Sequence[Pixels], fits: Sequence[Fit]) -> Array:

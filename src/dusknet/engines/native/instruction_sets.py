@@ -1,6 +1,6 @@
 """The table of instruction sets: which vectors and which GEMM microkernels a processor gets, by its features.
 
-To add one, write its microkernel in a file under kernels/gemm/ and give it a row here.
+To add one, give it a row above any that its processors also match. New arithmetic also needs a file in kernels/gemm/.
 """
 
 import functools
@@ -50,7 +50,7 @@ def target_for(triple: str, cpu: str, features: str) -> Target:
 def host() -> Target:
     """The processor that this process runs on."""
     features = ""
-    with suppress(RuntimeError):  # LLVM cannot list them on every system; the CPU's name then implies them
+    with suppress(RuntimeError):  # LLVM cannot list them on every system; x86 then gets the last row
         features = llvm.get_host_cpu_features().flatten()
     target = target_for(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
     with suppress(OSError, ValueError):

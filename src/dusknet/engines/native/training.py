@@ -12,7 +12,7 @@ from dusknet.engines.native.runtime.thread_pool import ThreadPool
 from dusknet.graph import ops
 from dusknet.graph.autodiff import Autodiff
 from dusknet.graph.fusion import split_for_kernels
-from dusknet.graph.ops import BATCH, Array
+from dusknet.graph.ops import Array
 from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor, toposort
 
@@ -42,7 +42,10 @@ class TrainingContext:
 
 
 class TrainingProgram:
-    """Its inputs are contiguous float32: maps as NCHW, and filters as [filter][row][column][channel]."""
+    """A graph's forward and backward pass, compiled for one batch size.
+
+    Its inputs are contiguous float32: maps as NCHW, and filters as [filter][row][column][channel].
+    """
 
     def __init__(self, graph: Graph, wanted: Sequence[str], batch: int, context: TrainingContext) -> None:
         target, threads = context.target, context.pool.threads
@@ -60,7 +63,7 @@ class TrainingProgram:
         results = [*early, *gradients.values()]
         plan = Planner(target, threads, batch).plan(results, pause=len(early))
         self._program, self._context = Program(plan, target, threads), context
-        self._shapes = [tuple(batch if size == BATCH else size for size in x.shape) for x in results]
+        self._shapes = [ops.with_batch(x.shape, batch) for x in results]
         self._seeds, self._running = list(map(_name, seeds)), [name for name, _ in statistics]
         self._gradients = list(map(_name, gradients))
 

@@ -1,7 +1,8 @@
 """Inference through PyTorch, on a CPU or a GPU."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from dusknet.engines.base import DeviceArray, Precision, Timing
 from dusknet.engines.torch.lowering import PRIMITIVES, lower
 from dusknet.engines.torch.replay import Function, Replayed
 from dusknet.engines.torch.resize import resize
-from dusknet.engines.torch.transfers import download, staged
+from dusknet.engines.torch.transfers import download, host_tensor
 from dusknet.errors import DusknetError, NotFiniteError
 from dusknet.graph import ops
 from dusknet.graph.ops import Array
@@ -18,6 +19,9 @@ from dusknet.graph.passes import Graph, fold_constants, for_inference, input_nam
 from dusknet.graph.tensor import Tensor
 from dusknet.vision.fit import Fit
 from dusknet.vision.pictures import Pixels, packed
+
+_settings_lock = threading.RLock()
+"""PyTorch's options are global, so one thread must not restore them while another runs."""
 
 
 def usable_device(name: str) -> torch.device:
@@ -40,7 +44,7 @@ def use_threads(count: int) -> None:
 class TorchEngine:
     batch = 8
     use_thread_context = None
-    stage = staticmethod(packed)
+    prepare_picture = staticmethod(packed)
     download = staticmethod(download)
 
     def __init__(self, parameters: Mapping[str, Array], device: str, threads: int | None, precision: Precision) -> None:
@@ -65,21 +69,16 @@ class TorchEngine:
     def settings(self) -> Iterator[None]:
         """Sets PyTorch's global options for a while. By default cuDNN rounds to TF32, which `exact` must not."""
         backends: Any = torch.backends
-        cuda, threads, benchmark = self.device.type == "cuda", torch.get_num_threads(), backends.cudnn.benchmark
+        cuda = self.device.type == "cuda"
         kinds = (backends.cudnn.conv, backends.cuda.matmul) if cuda else (backends.mkldnn.conv, backends.mkldnn.matmul)
-        coarse = [(kind, kind.fp32_precision) for kind in kinds if kind.fp32_precision not in ("ieee", "none")]
-        try:
-            use_threads(self._threads or threads)
-            backends.cudnn.benchmark = True
-            for kind, _ in coarse:
-                kind.fp32_precision = "ieee"
-            with torch.inference_mode():
-                yield
-        finally:
-            use_threads(threads)
-            backends.cudnn.benchmark = benchmark
-            for kind, precision in coarse:
-                kind.fp32_precision = precision
+        with _settings_lock, ExitStack() as undo, torch.inference_mode():
+            coarse = [(kind, "fp32_precision", "ieee") for kind in kinds if kind.fp32_precision not in ("ieee", "none")]
+            for owner, name, value in [(backends.cudnn, "benchmark", True), *coarse]:
+                undo.callback(setattr, owner, name, getattr(owner, name))
+                setattr(owner, name, value)
+            undo.callback(use_threads, torch.get_num_threads())
+            use_threads(self._threads or torch.get_num_threads())
+            yield
 
 
 class TorchExecutable:
@@ -102,7 +101,7 @@ class TorchExecutable:
         self._function: Function = Replayed(checked, device) if device.type == "cuda" else checked
 
     def __call__(self, inputs: Mapping[str, DeviceArray]) -> list[torch.Tensor]:
-        given = (staged(inputs[name], self._engine.device) for name in self._names)
+        given = (host_tensor(inputs[name], self._engine.device) for name in self._names)
         with self._engine.settings():
             *outputs, flags = self._function(*given)
         if not all(finite := flags.tolist()):

@@ -133,7 +133,7 @@ def _convolve(conv: ops.Conv, result: Tensor, x: Value, weight: Value, bias: Val
     rows, columns = conv.rows, conv.columns
     if isinstance(given := result.inputs[2].op, ops.Constant) and not given.value.any():
         bias = None
-    if conv == ops.Conv(ops.Window(1), ops.Window(1)) and result.shape[2:] == (1, 1):
+    if conv == ops.POINTWISE and result.shape[2:] == (1, 1):
         return F.linear(x.flatten(1), weight.flatten(1), bias)[..., None, None]
     padding = (rows.before, columns.before)
     if padding != (rows.after, columns.after):

@@ -19,7 +19,7 @@ def _copy(source: Array, destination: Array) -> None:
         torch.from_numpy(destination).copy_(torch.from_numpy(np.require(source, destination.dtype, ["C", "W"])))
 
 
-def staged(array: Array | torch.Tensor, device: torch.device) -> torch.Tensor:
+def host_tensor(array: Array | torch.Tensor, device: torch.device) -> torch.Tensor:
     """An array as a copy on the host that is ready for the device to fetch. A tensor stays as it is."""
     if isinstance(array, torch.Tensor):
         return array
@@ -30,7 +30,7 @@ def staged(array: Array | torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 def upload(array: Array, device: torch.device) -> torch.Tensor:
-    return staged(array, device).to(device, non_blocking=device.type == "cuda")
+    return host_tensor(array, device).to(device, non_blocking=device.type == "cuda")
 
 
 def download(tensors: Sequence[Any]) -> list[Array]:

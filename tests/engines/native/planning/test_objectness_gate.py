@@ -35,7 +35,7 @@ def test_heads_skip_only_the_cells_that_hold_no_object(tmp_path, precision):
             kept = gated.any(0)
             assert kept[best > threshold].all() and not kept[best < 0.9 * threshold].any()
             assert (gated[:, kept] == whole[index][0][:, kept]).all()
-            expected = model.heads.candidates(whole, fit, threshold).suppressed(0)
+            expected = model.heads.candidates(whole, fit, threshold).after_nms(0)
             assert np.array_equal(model.detect(pixels, threshold, nms=0).confidence, expected.scores)
 
 

@@ -1,4 +1,4 @@
-"""From Python functions to machine code: the kernel DSL, instruction sets, the JIT and its cache."""
+"""From Python functions to machine code: the kernel DSL, the target, the JIT and its cache."""
 
 from dusknet.engines.native.codegen.control_flow import Var, loop, loops, pieces, spans, stack, until, when, while_
 from dusknet.engines.native.codegen.dsl import Bool, Index, Int, Ptr, Vec, concat, const, select

@@ -82,6 +82,10 @@ def tanh(x: Vec) -> Vec:
     return select(x.call("fabs") < 0.1, near_zero, 2 * sigmoid(2 * x) - 1)
 
 
+def lerp(first: Vec, second: Vec, share: Vec) -> Vec:
+    return (second - first) * share + first
+
+
 def truncate(x: Vec) -> Vec:
     """Rounds towards zero. The values must fit an int32."""
     return x.cast(I32).cast(F32)

@@ -9,7 +9,7 @@ from dusknet.engines.native.codegen.dsl import Words
 from dusknet.engines.native.kernels.layout import Access, ceil_div
 
 Bounds = tuple[int, int, int, int]
-"""The loop bounds of one call: a range of positions, then a range of channels, each in the kernel's own units."""
+"""The work of one call: usually half-open ranges of positions and of channels. Each kernel says what they count."""
 
 SCRATCH, ARENA, FLAGS = range(3)
 """The first memory regions: the thread's own, that of the maps, and that for reports to the caller."""

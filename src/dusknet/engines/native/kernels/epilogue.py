@@ -15,7 +15,7 @@ _PREFETCH_DISTANCE = 512
 
 
 class Term(NamedTuple):
-    """A step of an epilogue: the kernel's "result", an "operand" map, a "number", or a function of earlier terms."""
+    """A node of an epilogue: the kernel's "result", an "operand" map, a "number", or a function of earlier terms."""
 
     function: str
     arguments: tuple[int, ...] = ()
@@ -42,8 +42,8 @@ class EpilogueEmitter:
         self._destination = arguments.operand(self._layout.dtype)
         self._operands = [(layout, arguments.operand(layout.dtype)) for layout in layouts]
 
-    def store(self, result: Vec | None, pixel: Int, channel: Index, step: int = 0) -> None:
-        """Finishes one vector of the pixel `step` after `pixel`. A constant step makes for a simple address."""
+    def store(self, result: Vec | None, pixel: Int, channel: Index, offset: int = 0) -> None:
+        """Finishes one vector of the pixel `offset` after `pixel`. A constant offset makes for a simple address."""
         values: list[Vec] = []
         for term in self._terms:
             function, arguments, number = term
@@ -51,13 +51,13 @@ class EpilogueEmitter:
                 assert result is not None
                 values.append(result)
             elif function in ("number", "operand"):
-                values.append(self._load(term, pixel, channel, step))
+                values.append(self._load(term, pixel, channel, offset))
             elif function == "power":
                 values.append(vector_math.power(values[arguments[0]], number))
             else:
                 values.append(vector_math.FUNCTIONS[function](*(values[i] for i in arguments)))
         stride = self._layout.stride
-        (self._destination + (pixel * stride + channel) + step * stride).store(values[-1])
+        (self._destination + (pixel * stride + channel) + offset * stride).store(values[-1])
 
     @contextmanager
     def unless_masked(self, pixel: Int, count: int, first_channel: Int, last_channel: Int) -> Iterator[None]:
@@ -71,8 +71,8 @@ class EpilogueEmitter:
             yield
             return
 
-        def is_masked(step: int) -> Bool:
-            left, right = (self._load(term, pixel, 0, step) for term in terms[:2])
+        def is_masked(offset: int) -> Bool:
+            left, right = (self._load(term, pixel, 0, offset) for term in terms[:2])
             return left > right
 
         all_masked = functools.reduce(operator.and_, map(is_masked, range(count))).first_lane()
@@ -104,7 +104,7 @@ class EpilogueEmitter:
             return self._operands[term.arguments[0]][0].channels == 1
         return term.function == "number"
 
-    def _load(self, term: Term, pixel: Int, channel: Index, step: int) -> Vec:
+    def _load(self, term: Term, pixel: Int, channel: Index, offset: int) -> Vec:
         """A number, or an operand broadcast along the axes on which it has size 1."""
         whole = self._layout
         if term.function == "number":
@@ -113,8 +113,8 @@ class EpilogueEmitter:
         if own.channels > 1:
             address += channel
         if own.pixels == whole.pixels:
-            address = address + pixel * own.stride + step * own.stride
+            address = address + pixel * own.stride + offset * own.stride
         elif own.pixels > 1:
-            sample, y = whole.locate((pixel + step) // whole.width)
-            address += own.offset(sample % own.samples, y % own.height, (pixel + step) % whole.width % own.width)
+            sample, y = whole.locate((pixel + offset) // whole.width)
+            address += own.offset(sample % own.samples, y % own.height, (pixel + offset) % whole.width % own.width)
         return address.load(whole.lanes) if own.channels > 1 else address.broadcast(whole.lanes)

@@ -22,7 +22,7 @@ class Layout(NamedTuple):
     width: int
     lanes: int
     stride: int
-    """Elements from one pixel to the next. It exceeds `padded` where the map is a slice of another's channels."""
+    """Elements from one pixel to the next. It exceeds `padded` in a slice of channels, or to avoid cache conflicts."""
     samples: int = 1
     dtype: DType = F32
 

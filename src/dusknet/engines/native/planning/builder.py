@@ -33,7 +33,7 @@ def _dimensions(shape: Shape) -> tuple[int, int, int]:
 
 
 class PlanBuilder:
-    """`choose` gives each dense convolution its config. Tuning and tests pass their own."""
+    """Collects a plan's steps and buffers. `choose` gives each dense convolution its config, in the search's place."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class PlanBuilder:
         self.views: dict[Tensor, MapView] = {}
         self._padded: dict[tuple[Tensor, Margins], MapView] = {}
 
-    def step(self, kernel: Kernel, *operands: Address) -> None:
+    def add_step(self, kernel: Kernel, *operands: Address) -> None:
         self.steps.append(Step(kernel, list(operands), self.layer, self.choice))
 
     def gemm_kernel(self, op: ops.Sliding, x: Tensor, result: Layout, **fields: Any) -> GemmKernel:
@@ -108,17 +108,19 @@ class PlanBuilder:
     def output(self, tensor: Tensor) -> Address:
         """Adds a step that copies a tensor to an NCHW array of the caller's."""
         view, planes = self.read(tensor), self.regions.external()
-        self.step(NhwcToNchw(view.layout), view.address, Address(Buffer(0, region=FLAGS), OUTPUT_FLAG), planes)
+        self.add_step(NhwcToNchw(view.layout), view.address, Address(Buffer(0, region=FLAGS), OUTPUT_FLAG), planes)
         return planes
 
     def _copied(self, tensor: Tensor, margins: Margins) -> MapView:
         view, (above, _, left, _) = self.new_map(self.layout(tensor.shape, margins)), margins
         if isinstance(tensor.op, ops.Input):
             kernel = NchwToNhwc(view.layout, above, left, *_dimensions(tensor.shape)[1:])
-            self.step(kernel, self.input(tensor.op.name), Address(Buffer(0, region=FLAGS), INPUT_FLAG), view.address)
+            self.add_step(
+                kernel, self.input(tensor.op.name), Address(Buffer(0, region=FLAGS), INPUT_FLAG), view.address
+            )
         else:
             address, source = self.read(tensor)
-            self.step(Resample(Epilogue(view.layout), source, Axis(-above), Axis(-left)), address, view.address)
+            self.add_step(Resample(Epilogue(view.layout), source, Axis(-above), Axis(-left)), address, view.address)
         return view
 
     def _constant(self, value: Array) -> MapView:

@@ -28,7 +28,7 @@ from dusknet.graph.tensor import Tensor
 
 
 def add_convolution(plan: PlanBuilder, y: Tensor, epilogue: Epilogue, written: list[Address], pools: bool) -> None:
-    """`written` has the epilogue's destination and operands. With `pools`, a 2x2 max pool comes before the epilogue."""
+    """Adds a convolution's steps; with `pools`, a 2x2 max pool too. `written` has the epilogue's addresses."""
     conv, (x, weight, bias) = y.op, y.inputs
     assert isinstance(conv, ops.Conv)
     if conv.groups == x.channels == y.channels:
@@ -41,7 +41,7 @@ def add_convolution(plan: PlanBuilder, y: Tensor, epilogue: Epilogue, written: l
     elif pools:
         address, whole = plan.destination(y)
         add_convolution(plan, y, Epilogue(whole), [address], pools=False)
-        plan.step(MaxPool(epilogue, whole, ops.Window(2, 2), ops.Window(2, 2)), address, *written)
+        plan.add_step(MaxPool(epilogue, whole, ops.Window(2, 2), ops.Window(2, 2)), address, *written)
         return
     source = plan.padded(x, conv.rows, conv.columns) if isinstance(kernel, Direct) else plan.read(x)
     kernel = replace(kernel, epilogue=epilogue, source=source.layout)
@@ -50,9 +50,9 @@ def add_convolution(plan: PlanBuilder, y: Tensor, epilogue: Epilogue, written: l
     if isinstance(kernel, Winograd):
         operands.append(plan.regions.constant(np.zeros(zeros_needed(kernel.columns, kernel.source))))
         operands.append(Address(Buffer(kernel.shared_a_size, kernel.microkernel.operand)))
-        if kernel.phase == "gemm":
-            plan.step(replace(kernel, phase="inputs", epilogue=Epilogue(epilogue.layout)), *operands, written[0])
-    plan.step(kernel, *operands, *written)
+        if kernel.part == "gemm":
+            plan.add_step(replace(kernel, part="inputs", epilogue=Epilogue(epilogue.layout)), *operands, written[0])
+    plan.add_step(kernel, *operands, *written)
 
 
 def add_weight_gradient(plan: PlanBuilder, op: WeightGradient, y: Tensor) -> None:
@@ -65,9 +65,11 @@ def add_weight_gradient(plan: PlanBuilder, op: WeightGradient, y: Tensor) -> Non
     else:
         source = plan.read(x)
         zeros = [plan.regions.constant(np.zeros(zeros_needed(kernel.columns, source.layout, gradient.layout)))]
-    plan.step(replace(kernel, source=source.layout), source.address, gradient.address, *zeros, partial_sums.address)
+    plan.add_step(replace(kernel, source=source.layout), source.address, gradient.address, *zeros, partial_sums.address)
     if partial_sums is not result:
-        plan.step(Reduction(Epilogue(result.layout), partial_sums.layout, "sum"), partial_sums.address, result.address)
+        plan.add_step(
+            Reduction(Epilogue(result.layout), partial_sums.layout, "sum"), partial_sums.address, result.address
+        )
 
 
 def _prepare_weights(plan: PlanBuilder, kernel: Depthwise | Direct | Winograd, weight: Tensor) -> Address:
@@ -80,7 +82,7 @@ def _prepare_weights(plan: PlanBuilder, kernel: Depthwise | Direct | Winograd, w
         packed = _add_packing(plan, kernel.packing, weight)
         if transform is None:
             return packed
-        plan.step(transform, packed, address := Address(Buffer(transform.elements, transform.microkernel.operand)))
+        plan.add_step(transform, packed, address := Address(Buffer(transform.elements, transform.microkernel.operand)))
         return address
     if isinstance(kernel, Direct) and kernel.groups > 1:
         return plan.regions.constant(kernel.pack_groups(value_of(weight)))
@@ -104,5 +106,5 @@ def _add_packing(plan: PlanBuilder, packing: Packing, weight: Tensor) -> Address
         start, row, column = filter - channels, -row, -column
         filter, channel = (filter, channel) if weight.op.depthwise else (channel, filter)
     packed, source = Address(Buffer(packing.elements)), plan.input(given.op.name)._replace(offset=start)
-    plan.step(Pack(packing, weight.shape, (filter, channel, row, column)), source, packed)
+    plan.add_step(Pack(packing, weight.shape, (filter, channel, row, column)), source, packed)
     return packed

@@ -9,7 +9,7 @@ import functools
 import numpy as np
 
 from dusknet.graph import ops
-from dusknet.graph.ops import Array, Window
+from dusknet.graph.ops import Array
 from dusknet.graph.passes import Graph, Rule, consumers, rewrite_some
 from dusknet.graph.tensor import Tensor, if_greater
 
@@ -50,7 +50,7 @@ def _only(channels: Array, x: Tensor, copies: dict[Tensor, Tensor | None]) -> Te
     copy = None
     if not x.varies:
         copy = x.gather(1, channels) if len(x.shape) == 4 and x.channels > 1 else x
-    elif x.op == ops.Conv(Window(1), Window(1)):
+    elif x.op == ops.POINTWISE:
         source, weight, bias = x.inputs
         copy = Tensor(x.op, source, weight.gather(0, channels), bias.gather(0, channels))
     elif isinstance(x.op, ops.Elementwise):

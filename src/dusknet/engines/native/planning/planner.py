@@ -17,13 +17,8 @@ from dusknet.engines.native.schedule.plan import NumpyStep, Pause, Plan
 from dusknet.graph import gradient_ops, ops
 from dusknet.graph.evaluate import value_of
 from dusknet.graph.fusion import FusedGroup, Kind, fuse, kind_of, split_for_kernels
-from dusknet.graph.ops import BATCH, Shape
 from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor
-
-
-def sample_shape(tensor: Tensor) -> Shape:
-    return tuple(1 if size == BATCH else size for size in tensor.shape)
 
 
 def _parts(concat: Tensor) -> list[tuple[Tensor | None, int, int]]:
@@ -38,7 +33,7 @@ def _parts(concat: Tensor) -> list[tuple[Tensor | None, int, int]]:
 
 class Planner(PlanBuilder):
     def plan(self, graph: Graph, pause: int = 0) -> Plan:
-        """With `pause`, a run halts once it has given that many outputs, which must be the graph's earliest."""
+        """Plans a graph. With `pause`, a run halts after that many outputs, which must be the earliest."""
         graph = split_for_kernels(graph)
         groups = fuse(graph)
         for group in reversed(groups):
@@ -79,7 +74,7 @@ class Planner(PlanBuilder):
         elif kind is Kind.CONCAT:
             self._add_concat(result)
         elif kind is Kind.NUMPY:
-            inputs = [(self.read(x), sample_shape(x)) if x.varies else value_of(x) for x in result.inputs]
+            inputs = [(self.read(x), ops.with_batch(x.shape)) if x.varies else value_of(x) for x in result.inputs]
             self.steps.append(NumpyStep(result.op, inputs, self.destination(result), self.layer))
         elif isinstance(result.op, gradient_ops.WeightGradient):
             add_weight_gradient(self, result.op, result)
@@ -89,17 +84,17 @@ class Planner(PlanBuilder):
                 add_convolution(self, conv, epilogue, written, pools=conv is not root)
             else:
                 kernel, sources = self._kernel(root, epilogue)
-                self.step(kernel, *sources, *written)
+                self.add_step(kernel, *sources, *written)
 
     def _add_concat(self, concat: Tensor) -> None:
         """Copies in the parts that could not be placed, with vectors narrow enough to spare their neighbours."""
         for source, start, width in _parts(concat):
             slot = self.destination(concat).channels(start, width, math.gcd(width, self.target.lanes))
             if source is None:
-                self.step(Elementwise(Epilogue(slot.layout, (Term("number"),))), slot.address)
+                self.add_step(Elementwise(Epilogue(slot.layout, (Term("number"),))), slot.address)
             elif (view := self.read(source)).address != slot.address:
                 copy = Epilogue(slot.layout, (Term("operand", (0,)),), (view.layout,))
-                self.step(Elementwise(copy), slot.address, view.address)
+                self.add_step(Elementwise(copy), slot.address, view.address)
 
     def _epilogue(self, group: FusedGroup) -> tuple[Epilogue, list[Address]]:
         """A group's epilogue, and the addresses of its destination and operands."""
@@ -162,7 +157,7 @@ class Planner(PlanBuilder):
         source = chain.pop()
         address, layout = self.read(source)
         offsets = np.add.outer(np.arange(layout.channels), np.arange(layout.pixels) * layout.stride)
-        table = (offsets + 1).reshape(sample_shape(source))
+        table = (offsets + 1).reshape(ops.with_batch(source.shape))
         for tensor in reversed(chain):
             table = tensor.op.reference(table)
         entries = self.regions.constant(to_nhwc(table, epilogue.layout))

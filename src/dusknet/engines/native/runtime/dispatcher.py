@@ -15,7 +15,7 @@ from dusknet.engines.native.codegen import I32, Bool, Int, Var, const, dsl, loop
 from dusknet.engines.native.codegen.dsl import INT32, INT64, VOID, Words, intrinsic, target
 
 DONE, STALLED = 0, 1
-WORDS_PER_LINE = 16
+COUNTER_STRIDE = 16
 """Counters lie this far apart, to avoid false sharing of a cache line or of an adjacent pair."""
 
 
@@ -32,9 +32,9 @@ class Job(IntEnum):
     THREADS = 7
     SPINS = 8
     TICKET = 9  # differs for each run
-    OPEN = WORDS_PER_LINE  # the ticket, while workers may enter; else 0
-    INSIDE = 2 * WORDS_PER_LINE  # workers that have entered and not left
-    SIZE = 3 * WORDS_PER_LINE
+    OPEN = COUNTER_STRIDE  # the ticket, while workers may enter; else 0
+    INSIDE = 2 * COUNTER_STRIDE  # workers that have entered and not left
+    SIZE = 3 * COUNTER_STRIDE
 
 
 class Lead(NamedTuple):
@@ -82,12 +82,12 @@ def _work(job: Words, thread: Int) -> Int:
 
     with _denormals_flushed(), while_(goes_on):
         first, count = table[stage.value], table[stage.value + 1] - table[stage.value]
-        finished = job.words(Job.COUNTERS) + stage.value * (threads + 1) * WORDS_PER_LINE
+        finished = job.words(Job.COUNTERS) + stage.value * (threads + 1) * COUNTER_STRIDE
         done = Var(const(0))
         for turn in loop(threads):
             owner = (thread + turn) % threads
             start, stop = ((count * share + threads - 1) // threads for share in (owner, owner + 1))
-            taken = finished + (owner + 1) * WORDS_PER_LINE
+            taken = finished + (owner + 1) * COUNTER_STRIDE
             with while_(lambda taken=taken, share=stop - start: taken.load_atomic() < share):  # type: ignore[misc]
                 task = start + taken.add_atomic(1)
                 with when(task < stop):

@@ -14,7 +14,7 @@ from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.instruction_sets import host
 from dusknet.engines.native.kernels import Bounds, Kernel
 from dusknet.engines.native.kernels.base import ARENA, FLAGS, SCRATCH, total_bytes
-from dusknet.engines.native.runtime.dispatcher import WORDS_PER_LINE
+from dusknet.engines.native.runtime.dispatcher import COUNTER_STRIDE
 from dusknet.engines.native.runtime.thread_pool import ThreadPool
 from dusknet.engines.native.schedule.call_table import Schedule
 from dusknet.engines.native.schedule.memory import allocate
@@ -28,7 +28,7 @@ _MOST_EXTRA_ARENA_BYTES = 256 << 20
 
 
 class Program:
-    """It never changes once made, so any number of workspaces can run it at once."""
+    """A plan, scheduled and compiled. It never changes, so any number of workspaces can run it at once."""
 
     def __init__(self, plan: Plan, target: Target, threads: int, fuse_rows: bool = True, limit: float = np.inf) -> None:
         """`limit` is the most bytes that the arena may take."""
@@ -51,7 +51,7 @@ class Program:
 
 
 class Workspace:
-    """Arguments are the plan's arrays. They must be contiguous, of the planned sizes, and alive until the run ends."""
+    """The memory for one run of a program. Arguments must be contiguous, of the planned sizes, and outlive the run."""
 
     def __init__(self, program: Program, pool: ThreadPool) -> None:
         self._program, self._pool = weakref.proxy(program), pool  # a workspace is dropped with its program
@@ -59,7 +59,7 @@ class Workspace:
         self.flags = allocate(2, F32)
         self._memory = {ARENA: allocate(schedule.arena_bytes), FLAGS: self.flags, **regions.constants}
         self._scratch = [allocate(schedule.scratch_bytes) for _ in range(threads)]
-        self._counters = allocate(len(schedule.stages) * (threads + 1) * WORDS_PER_LINE, np.dtype(np.int64))
+        self._counters = allocate(len(schedule.stages) * (threads + 1) * COUNTER_STRIDE, np.dtype(np.int64))
         self._addresses = np.zeros((threads, regions.count), np.int64)
         self._addresses[:, SCRATCH] = [scratch.ctypes.data for scratch in self._scratch]
         for region, memory in self._memory.items():

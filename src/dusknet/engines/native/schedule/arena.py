@@ -32,8 +32,8 @@ def lay_out_arena(uses: Sequence[Sequence[Buffer]]) -> int:
 def assign_offsets(uses: Sequence[Sequence[Buffer]], start: int = 0) -> int:
     """Puts each buffer, the largest first, in the lowest gap past `start` that is free for its life. Gives the end."""
     lifetimes: dict[Buffer, tuple[int, int]] = {}
-    for step, buffers in enumerate(uses):
-        lifetimes.update((buffer, (lifetimes.get(buffer, (step,))[0], step)) for buffer in buffers)
+    for time, buffers in enumerate(uses):
+        lifetimes.update((buffer, (lifetimes.get(buffer, (time,))[0], time)) for buffer in buffers)
     placed: list[Buffer] = []
     for buffer in sorted(lifetimes, key=lambda buffer: -buffer.nbytes):
         buffer.offset, (first, last) = start, lifetimes[buffer]

@@ -14,7 +14,7 @@ INPUT_FLAG, OUTPUT_FLAG = 0, 1
 """The floats of the FLAGS region that kernels set when an input or an output is not finite."""
 
 _BLOCK_BYTES = 32 << 20
-"""Constants are kept in blocks this large, which get huge pages and cost nothing until they are touched."""
+"""The first block of constants; each later one is as much larger. They get huge pages, and are free until touched."""
 
 
 class Buffer:

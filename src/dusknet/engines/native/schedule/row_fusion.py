@@ -95,7 +95,7 @@ class RowFusion:
         return {b: access.layout.width * access.layout.stride for step in self._steps for b, access in step.maps}
 
     def _band(self, first: int, last: int) -> Band:
-        """The rows that each step must compute, halos included, for the bands from `first` to `last` taken as one."""
+        """The bands in range(first, last) merged into one: the rows that each step must compute, halos included."""
         needed: dict[Buffer, RowRange] = {}
         band, fewest = [], self._fewest_rows
         top, bottom = fewest * first // self._bands, fewest * last // self._bands

@@ -26,7 +26,7 @@ class CostModel:
         match kernel:
             case Direct():
                 return self._direct(kernel)
-            case Winograd(phase="inputs"):
+            case Winograd(part="inputs"):
                 return 2 * self.prices.input_transform * kernel.tiling.tiles * kernel.points * kernel.source.vectors
             case Winograd():
                 return self._winograd(kernel)
@@ -52,7 +52,7 @@ class CostModel:
         count = min(int(self.cycles(kernel) / self.prices.smallest_task), 8 * self.threads)
         return 1 if self.threads == 1 or count < 1 else round_up(count, self.threads)
 
-    def step(self, mr: int, vectors: int) -> float:
+    def k_step_cycles(self, mr: int, vectors: int) -> float:
         """One k step of a float32 microkernel, which is bound by its multiply-adds, its loads or their latency."""
         prices, loads = self.prices, mr + vectors
         bound = max(prices.multiply_add * mr * vectors, prices.load * loads, prices.latency)
@@ -63,13 +63,15 @@ class CostModel:
         total, vectors = 0.0, microkernel.vectors
         for count, m in gemms:
             mr, taller = divmod(m, strips := ceil_div(m, microkernel.mr))
-            total += count * ((strips - taller) * self.step(mr, vectors) + taller * self.step(mr + 1, vectors))
+            total += count * (
+                (strips - taller) * self.k_step_cycles(mr, vectors) + taller * self.k_step_cycles(mr + 1, vectors)
+            )
         return total
 
     def gradient_step(self, microkernel: Microkernel, m: int, vectors: int) -> float:
         """One k step of a weight gradient's whole GEMM, whose register tiles are evened out along both m and n."""
         strips, panels = ceil_div(m, microkernel.mr), ceil_div(vectors, microkernel.vectors)
-        return strips * panels * self.step(ceil_div(m, strips), ceil_div(vectors, panels))
+        return strips * panels * self.k_step_cycles(ceil_div(m, strips), ceil_div(vectors, panels))
 
     def _epilogue(self, epilogue: Epilogue) -> float:
         """An epilogue and its store, for one vector."""
@@ -92,7 +94,7 @@ class CostModel:
         tiles = ceil_div(pixels, mr) * kernel.panels.number
         address = 0 if kernel.evenly_spaced else self.prices.window_address
         finish = self.prices.register_tile + mr * (vectors * self._epilogue(kernel.epilogue) + address)
-        total = tiles * (microkernel.cost * kernel.k * self.step(mr, vectors) + finish)
+        total = tiles * (microkernel.cost * kernel.k * self.k_step_cycles(mr, vectors) + finish)
         return total + self._quantization(microkernel, pixels * kernel.n_blocks, kernel.k, tiles * mr * vectors)
 
     def _winograd(self, kernel: Winograd) -> float:
@@ -102,7 +104,7 @@ class CostModel:
         full_tiles = sum(count * m for count, m in gemms) / points  # a trimmed tile counts as a part of one
         b_vectors = kernel.filters.points * source.channels * vectors
         a_bytes, b_bytes = full_tiles * points * source.padded * itemsize, b_vectors * microkernel.lanes * itemsize
-        resident = total_bytes(kernel.scratch) + (kernel.a_size * itemsize if kernel.phase == "gemm" else 0)
+        resident = total_bytes(kernel.scratch) + (kernel.a_size * itemsize if kernel.part == "gemm" else 0)
 
         total = microkernel.cost * panels * source.channels * self.gemm_steps(microkernel, gemms)
         total += prices.accumulator_store * full_tiles * kernel.sums * vectors * kernel.k_blocks
@@ -120,7 +122,7 @@ class CostModel:
         stores = full_tiles * vectors * (kernel.sums + kernel.rows.outputs * kernel.columns.sums)
         total += prices.output_transform * stores
         total += (prices.spilled_byte + prices.streamed_byte * panels) * a_bytes * self._miss_rate(resident)
-        if kernel.phase == "gemm":
+        if kernel.part == "gemm":
             total = self._shared_out(total + prices.shared_byte * a_bytes, kernel.m_blocks * panels)
             return total + prices.extra_stage * threads
         busiest_thread = min(tiles, ceil_div(kernel.m_blocks, threads) * kernel.mc)

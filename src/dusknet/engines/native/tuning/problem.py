@@ -8,7 +8,7 @@ from dusknet.engines.native.kernels import Epilogue, Layout
 from dusknet.engines.native.kernels.backward.weight_gradients import DirectGradient, WinogradGradient
 from dusknet.engines.native.kernels.gemm.direct import Direct
 from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
-from dusknet.engines.native.kernels.winograd.blocking import Phase
+from dusknet.engines.native.kernels.winograd.blocking import Part
 from dusknet.engines.native.kernels.winograd.convolution import Winograd
 from dusknet.engines.native.kernels.winograd.transforms import Transform, TransposedTransform
 from dusknet.graph.gradient_ops import TransposedConv
@@ -68,8 +68,8 @@ class Problem(NamedTuple):
         assert isinstance(op, Conv)
         epilogue, blocking = Epilogue(self.result), (mc, kc, config.stores_filters)
         if height:
-            phase: Phase = "gemm" if config.shares_inputs else "fused"
-            return Winograd(epilogue, source, rows, columns, microkernel, *blocking, phase)
+            part: Part = "gemm" if config.shares_inputs else "fused"
+            return Winograd(epilogue, source, rows, columns, microkernel, *blocking, part)
         return Direct(epilogue, source, op.rows, op.columns, microkernel, op.groups, self.target.l2_bytes)
 
 

@@ -21,7 +21,7 @@ _DIRECT_KC = 64
 
 @dataclass(frozen=True)
 class DirectGradient(Kernel):
-    """The source already has its padding. Bounds give a range of rows, then the indices of a k and an m split."""
+    """A weight gradient from a padded source. Bounds give a range of rows, then the indices of a k and an m split."""
 
     result: Layout
     source: Layout

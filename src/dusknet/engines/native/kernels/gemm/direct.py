@@ -33,7 +33,7 @@ _FEWEST_STRIPS = 6
 
 @dataclass(frozen=True)
 class Direct(Kernel):
-    """The source already has its padding. Bounds count pixels and panels. Only 1x1 of one group can be quantized."""
+    """A convolution of a source that is already padded. Bounds count pixels and panels. Only 1x1 can be quantized."""
 
     epilogue: Epilogue
     source: Layout
@@ -159,7 +159,7 @@ class Direct(Kernel):
     @property
     def _is_plain_gemm(self) -> bool:
         """Whether output pixel i reads source pixel i alone, as in a 1x1 convolution at stride 1."""
-        return self.rows.stride == self.columns.stride == 1 and self.source.pixels == self.epilogue.layout.pixels
+        return self.rows.size == self.columns.size == self.rows.stride == self.columns.stride == 1
 
     @property
     def evenly_spaced(self) -> bool:

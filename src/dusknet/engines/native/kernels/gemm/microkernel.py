@@ -23,7 +23,7 @@ class Microkernel:
     mr: int
     nr: int
     lanes: int
-    """Accumulators in a vector. nr is a multiple of it."""
+    """Lanes in an accumulator. nr is a multiple of it."""
 
     operand: ClassVar[DType]
     """The type of A and B."""
@@ -53,7 +53,7 @@ class Microkernel:
 
     @property
     def vectors(self) -> int:
-        """Accumulator vectors in a row of the register tile."""
+        """Accumulators in a row of the register tile."""
         return self.nr // self.lanes
 
     @classmethod

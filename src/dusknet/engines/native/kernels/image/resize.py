@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dusknet.engines.native.codegen import F32, I32, U8, Int, Ptr, Vec, loop, select
 from dusknet.engines.native.codegen.dsl import target
-from dusknet.engines.native.codegen.vector_math import truncate
+from dusknet.engines.native.codegen.vector_math import lerp, truncate
 from dusknet.engines.native.kernels import Arguments, Bounds, Kernel, divide, grid
 from dusknet.engines.native.kernels.image.pixel_gather import bytes_at
 
@@ -70,20 +70,16 @@ class Resize(Kernel):
         return [Corners(near[left], near[right], far[left], far[right]) for left, right in pairs]
 
     def _blend(self, corners: Corners, rightwards: Vec, downwards: Vec) -> Vec:
-        left = _between(corners.top_left, corners.bottom_left, downwards)
-        right = _between(corners.top_right, corners.bottom_right, downwards)
-        return _between(left, right, rightwards)
+        left = lerp(corners.top_left, corners.bottom_left, downwards)
+        right = lerp(corners.top_right, corners.bottom_right, downwards)
+        return lerp(left, right, rightwards)
 
 
 class FixedPointResize(Resize):
     """A resize that rounds as OpenCV does with 8-bit pixels. Weights come in 2048ths."""
 
     def _blend(self, corners: Corners, rightwards: Vec, downwards: Vec) -> Vec:
-        top = truncate(_between(corners.top_left, corners.top_right, rightwards) * 128)
-        bottom = truncate(_between(corners.bottom_left, corners.bottom_right, rightwards) * 128)
+        top = truncate(lerp(corners.top_left, corners.top_right, rightwards) * 128)
+        bottom = truncate(lerp(corners.bottom_left, corners.bottom_right, rightwards) * 128)
         quarters = truncate(top * ((1 - downwards) * (1 / 32))) + truncate(bottom * (downwards * (1 / 32)))
         return truncate(quarters * 0.25 + 0.5)
-
-
-def _between(first: Vec, second: Vec, share: Vec) -> Vec:
-    return (second - first) * share + first

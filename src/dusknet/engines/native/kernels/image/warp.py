@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from dusknet.engines.native.codegen import F32, U8, Int, Ptr, Vec, concat, loop, select, stack, when
 from dusknet.engines.native.codegen.dsl import Words, broadcast
-from dusknet.engines.native.codegen.vector_math import floor, truncate
+from dusknet.engines.native.codegen.vector_math import floor, lerp, truncate
 from dusknet.engines.native.kernels.image.pixel_gather import bytes_at, offsets_of
 
 _RUN = 16
@@ -28,7 +28,7 @@ class Field(IntEnum):
 
 @dataclass(frozen=True)
 class Warp:
-    """Draws affine views of pictures onto canvases of any size. It runs on the calling thread, one for each canvas."""
+    """Draws affine views of pictures onto canvases of any size. It runs on the calling thread."""
 
     channels: int
 
@@ -55,8 +55,8 @@ class Warp:
     def _sample(self, picture: Ptr, pitch: Int, column: Vec, rightwards: Vec, row: Vec, downwards: Vec) -> list[Vec]:
         offsets = offsets_of(row, column, pitch, self.channels)
         upper, lower = (bytes_at(picture, offsets, start, 2 * self.channels) for start in (0, pitch))
-        pair = [(below - above) * downwards + above for above, below in zip(upper, lower, strict=True)]
-        return [(right - left) * rightwards + left for left, right in zip(pair, pair[self.channels :], strict=False)]
+        pair = [lerp(above, below, downwards) for above, below in zip(upper, lower, strict=True)]
+        return [lerp(left, right, rightwards) for left, right in zip(pair, pair[self.channels :], strict=False)]
 
     def _store(self, planes: list[Vec], canvas: Ptr, first: Int, room: Int) -> None:
         """Stores a run of pixels from the `first` on, or as many as there is room for."""

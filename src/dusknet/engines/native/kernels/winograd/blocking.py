@@ -24,12 +24,12 @@ from dusknet.engines.native.kernels.winograd.filters import FilterTransform
 from dusknet.engines.native.kernels.winograd.tiling import Tiling
 from dusknet.engines.native.kernels.winograd.transforms import Transform
 
-Phase = Literal["fused", "inputs", "gemm"]
+Part = Literal["fused", "inputs", "gemm"]
 
 
 @dataclass(frozen=True)
 class WinogradBlocking(Kernel):
-    """Bounds count tiles and panels; in the phase "inputs", tiles and channels."""
+    """A Winograd convolution's blocks and buffers. Bounds count tiles and panels; in the part "inputs", channels."""
 
     epilogue: Epilogue
     source: Layout
@@ -41,15 +41,15 @@ class WinogradBlocking(Kernel):
     kc: int
     stores_filters: bool
     """Whether filters are transformed once, or again for each block of tiles, which takes a fraction of the memory."""
-    phase: Phase = "fused"
-    """Few tiles cannot occupy every thread. Then the phase "inputs" transforms them, and "gemm" shares out panels."""
+    part: Part = "fused"
+    """Few tiles cannot occupy every thread. Then the part "inputs" transforms them, and "gemm" shares out panels."""
     pooling: int = 1
     """The side of a max pool that is fused into the output transform. Tiles must hold whole windows of it."""
 
     @property
     def label(self) -> str:
         name = f"winograd {self.columns.outputs}x{self.rows.outputs}"
-        if self.phase == "inputs":
+        if self.part == "inputs":
             return f"{name} inputs"
         return f"{name} {self.microkernel.operand}".removesuffix(" float32") + " and max pool" * (self.pooling > 1)
 
@@ -106,8 +106,8 @@ class WinogradBlocking(Kernel):
 
     @property
     def shared_a_size(self) -> int:
-        """Elements of A that the phase "inputs" hands to the phase "gemm"."""
-        return 0 if self.phase == "fused" else self.m_blocks * self.a_size
+        """Elements of A that the part "inputs" hands to the part "gemm"."""
+        return 0 if self.part == "fused" else self.m_blocks * self.a_size
 
     @property
     def b_point_stride(self) -> int:
@@ -142,13 +142,13 @@ class WinogradBlocking(Kernel):
             (self.sums * self.c_sum_stride, F32),  # C
             (b_size, F32),  # B
             (isinstance(self.microkernel, QuantizedMicrokernel) * self.points * odd_lines(self.kc), F32),  # a tile of A
-            (self.a_size if self.phase == "fused" else 0, self.microkernel.operand),  # A
+            (self.a_size if self.part == "fused" else 0, self.microkernel.operand),  # A
         )
 
     def tasks(self, count: int) -> list[Bounds]:
         tiles = self.tiling.tiles
-        if self.phase == "inputs":
+        if self.part == "inputs":
             unit = self.kc if isinstance(self.microkernel, QuantizedMicrokernel) else per_line()
             return grid(positions := divide(tiles, count), divide(self.source.padded, count // len(positions), unit))
         blocks = [(first, min(first + self.mc, tiles)) for first in range(0, tiles, self.mc)]
-        return grid(blocks, divide(self.panels.number, 1 if self.phase == "fused" else 4 * count))
+        return grid(blocks, divide(self.panels.number, 1 if self.part == "fused" else 4 * count))

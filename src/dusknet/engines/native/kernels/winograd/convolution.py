@@ -30,12 +30,12 @@ class Winograd(WinogradBlocking):
         shared_a, epilogue = arguments.operand(operand), EpilogueEmitter(self.epilogue, arguments)
         half, origins, c, b, floats, a = arguments.scratch_arrays(self.scratch)
         transform = InputTransform(self.tiling, self.source, source, zeros, half, self.kc, self.a_point_stride)
-        if self.phase == "inputs":
+        if self.part == "inputs":
             for tile in loop(first, last):
                 row = shared_a + (tile // self.mc * self.a_size + tile % self.mc * self.a_stride)
                 self._pack_a(transform, floats, tile, arguments.first_channel, arguments.last_channel, row)
             return
-        if self.phase == "gemm":
+        if self.part == "gemm":
             a = shared_a + first // self.mc * self.a_size
         else:
             for tile in loop(first, last):

@@ -18,6 +18,7 @@ import numpy as np
 
 from dusknet.engines.native.codegen import Int, Vec
 from dusknet.engines.native.codegen.dsl import Position, at_most
+from dusknet.engines.native.kernels import ceil_div
 from dusknet.graph.ops import Array, Window
 
 NODES = (0, 1, -1, 2, -2, 0.5, -0.5)
@@ -49,18 +50,18 @@ class Transform:
     @property
     def sums(self) -> int:
         """The values that go into the output transform: one for each node."""
-        return -(-self.points // self.window.stride)
+        return ceil_div(self.points, self.window.stride)
 
-    def points_before(self, total: Position) -> Position:
-        """The number of points in the sums before sum `total`, which is also the index of its first point."""
+    def points_before(self, index: Position) -> Position:
+        """The number of points in the sums before sum `index`, which is also the index of its first point."""
         missing = self.sums * self.window.stride - self.points
-        return total * self.window.stride - at_most(total, 1) * missing
+        return index * self.window.stride - at_most(index, 1) * missing
 
-    def points_in(self, total: int) -> list[tuple[int, int]]:
+    def points_in(self, index: int) -> list[tuple[int, int]]:
         """The points of one sum, each with the index of the filter point that it is multiplied by."""
-        first, *others = range(self.points_before(total), self.points_before(total + 1))
+        first, *others = range(self.points_before(index), self.points_before(index + 1))
         if self._has_lone_tap:
-            return [(first, total), *((point, self.sums) for point in others)]
+            return [(first, index), *((point, self.sums) for point in others)]
         return [(point, point) for point in (first, *others)]
 
     @property
@@ -82,7 +83,7 @@ class Transform:
     @property
     def span(self) -> int:
         """The inputs that a tile reads along this axis."""
-        return (self.outputs - 1) * self.window.stride + self.window.size
+        return self.points
 
     @property
     def matrices(self) -> Matrices:
@@ -91,7 +92,7 @@ class Transform:
     @property
     def output_matrix(self) -> Array:
         """AT, with one column for each sum."""
-        return self.matrices.AT[:, [self.points_before(total) for total in range(self.sums)]]
+        return self.matrices.AT[:, [self.points_before(index) for index in range(self.sums)]]
 
     def first_input(self, output: Int) -> Int:
         return output * self.window.stride - self.window.before
@@ -123,7 +124,7 @@ class TransposedTransform(Transform):
 
 
 class GradientTransform(Transform):
-    """Takes the gradient of a tile's outputs to its points, for the weight gradient: its input transform is A."""
+    """Takes the gradient of a tile's outputs to its points, for the weight gradient. AT's transpose acts as BT."""
 
     @property
     def span(self) -> int:
@@ -139,12 +140,12 @@ class GradientTransform(Transform):
 
 def most_outputs(window: Window) -> int:
     """The largest tile side that the nodes allow."""
-    return len(NODES) + 2 - -(-window.size // window.stride)
+    return len(NODES) + 2 - ceil_div(window.size, window.stride)
 
 
 @functools.cache
 def _matrices(outputs: int, size: int, stride: int) -> Matrices:
-    taps, span = -(-size // stride), (outputs - 1) * stride + size
+    taps, span = ceil_div(size, stride), (outputs - 1) * stride + size
     data, filters, result = _unstrided(outputs, taps)
     phases, result = np.eye(stride), result.repeat(stride, 1)
     data, filters = np.kron(data, phases)[:, :span], np.kron(filters, phases)[:, :size]
@@ -154,7 +155,7 @@ def _matrices(outputs: int, size: int, stride: int) -> Matrices:
 
 @functools.cache
 def _transposed_matrices(pairs: int, size: int, lag: int) -> Matrices:
-    """`lag` is 1 if the first output's first tap falls on a zero."""
+    """The matrices of a TransposedTransform. `lag` is 1 if the first output's first tap falls on an inserted zero."""
     data, filters, results = [], [], []
     for phase in (0, 1):
         first_tap = (phase + lag) % 2
