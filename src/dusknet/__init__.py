@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING, Any
 from dusknet.errors import DusknetError, DusknetWarning
 
 if TYPE_CHECKING:
+    from dusknet.evaluation.scoring import Scores, evaluate
     from dusknet.inference.model import Model, load
     from dusknet.inference.streaming import Frame
     from dusknet.vision.detections import Detections
 
-__all__ = ["Detections", "DusknetError", "DusknetWarning", "Frame", "Model", "load"]
+__all__ = ["Detections", "DusknetError", "DusknetWarning", "Frame", "Model", "Scores", "evaluate", "load"]
 __version__ = "0.1.0"
+_MODULES = {"Scores": "evaluation.scoring", "evaluate": "evaluation.scoring"}
 
 
 def __getattr__(name: str) -> Any:
     """Imports a public name on its first use, so that `import dusknet` does not load NumPy, Pillow or LLVM."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module("dusknet.inference.model"), name)
+    return getattr(importlib.import_module(f"dusknet.{_MODULES.get(name, 'inference.model')}"), name)

@@ -13,11 +13,11 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from dusknet import __version__
-from dusknet.cli import anchors, bench, check, classify, detect, eval, export, generate, info, new, train
+from dusknet.cli import anchors, bench, check, classify, convert, detect, eval, export, generate, info, new, train
 from dusknet.cli.terminal import complain
 from dusknet.errors import DusknetError
 
-COMMANDS = (detect, classify, generate, check, new, anchors, train, eval, info, bench, export)
+COMMANDS = (detect, classify, generate, check, convert, new, anchors, train, eval, info, bench, export)
 
 
 class _Parser(argparse.ArgumentParser):

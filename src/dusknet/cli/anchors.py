@@ -9,7 +9,7 @@ from dusknet.errors import warn
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=options.path, metavar="DATA", help="a .data file")
+    options.add_data(parser)
     add("--count", type=options.count, help="of anchors (default: the cfg's num, or 9)")
     add("--seed", type=options.natural, default=0, help="of the search (default: 0)")
     options.add_model(parser, letterbox=True)

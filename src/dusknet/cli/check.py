@@ -17,7 +17,7 @@ _EXAMPLES_PER_FINDING, _SHEET_PICTURES = 3, 16
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", type=options.path, metavar="DATA", help="a .data file")
+    options.add_data(parser)
     add("--cfg", type=options.path, help="also check the data against this network")
     add("--names", type=options.path, help="a .names file (default: the one that DATA names)")
     add(
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> int:
         check_replaceable(arguments.sheet)
     except DusknetError as error:
         raise DusknetError(f"--sheet {error}") from error
-    data = open_dataset(arguments.data, arguments.encoding, arguments.names)
+    data = open_dataset(arguments.data, arguments.encoding, arguments.names, arguments.exif)
     architecture = Architecture(arguments.cfg) if arguments.cfg else None
     if architecture:
         architecture.build()
@@ -53,6 +53,7 @@ def run(arguments: Namespace) -> int:
         data, architecture, keys, default_threads(), functools.partial(with_progress, description="Reading")
     )
 
+    say(f"{data.format}, {counted(len(survey.names), 'class')}")
     show_table(["class", *(f">{key}" for key in keys)], zip(survey.names, *map(survey.counts, keys), strict=True))
     for key, samples in survey.samples.items():
         say(f"{key}: {counted(len(samples), 'picture')}")

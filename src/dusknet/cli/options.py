@@ -22,6 +22,11 @@ def add_sources(parser: ArgumentParser, kinds: str) -> None:
     add_exif(parser)
 
 
+def add_data(parser: ArgumentParser) -> None:
+    kinds = "a folder or zip of labelled pictures, a .data file, a data.yaml or a COCO JSON"
+    parser.add_argument("data", type=path, metavar="DATA", help=kinds)
+
+
 def add_encoding(parser: ArgumentParser) -> None:
     parser.add_argument("--encoding", default="utf-8", help="of the class names, such as gbk (default: utf-8)")
 

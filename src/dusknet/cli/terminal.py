@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TextIO, TypeVar
 
 T = TypeVar("T")
@@ -29,15 +30,28 @@ def complain(text: str) -> None:
 
 def with_progress(items: Iterable[T], total: int | None, description: str) -> Iterator[T]:
     """Yields the items, under a progress bar if there are several and standard error is a terminal."""
-    if total == 1 or not sys.stderr.isatty():
+    if total == 1:
         yield from items
+        return
+    with progress_bar(description, total) as show:
+        for done, item in enumerate(items, 1):
+            yield item
+            show(done, total)
+
+
+@contextmanager
+def progress_bar(description: str, total: int | None = None) -> Iterator[Callable[[int, int | None], object]]:
+    """Yields a function that shows how many of how many are done, if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
         return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        yield from bar.track(items, total, description=description)
+        task = bar.add_task(description, total=total)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from dusknet.data.datasets import SPLITS, DetectorSample, Request
 from dusknet.data.exports import Export
@@ -13,7 +13,8 @@ from dusknet.data.folder import Folder
 from dusknet.data.pixel_boxes import to_samples
 from dusknet.data.yolo_sets import names_in
 from dusknet.errors import DusknetError
-from dusknet.formats.annotations import Annotation, Document
+from dusknet.formats.annotations import Annotation, Document, read_json
+from dusknet.formats.coco import parse_coco
 from dusknet.formats.split_names import split_in, split_named
 from dusknet.formats.voc import read_image_set, read_label_map
 
@@ -31,7 +32,6 @@ class AnnotatedSet(Export):
         super().__init__(request)
         self.format, self._folder, self._documents = format, folder, documents
         self.annotations: dict[Path, Annotation] = {}
-        """Each picture's annotation, as stored."""
         for error in errors:
             self._opening.errors["unreadable label files"].append(error)
         listed, sources = defaultdict(list), dict[Path, Path]()
@@ -128,3 +128,19 @@ class VocSet(AnnotatedSet):
             if used <= set(names := names_in(self._folder, self.request.encoding)):
                 return names
         return []
+
+
+def coco_annotations(path: Path, pictures: Sequence[Path], encoding: str) -> tuple[list[str], dict[Path, Annotation]]:
+    """A COCO JSON's class names, and its annotation for each of the pictures, matched by the ends of their paths."""
+    names, annotations = parse_coco(read_json(path, encoding), path)
+    by_end = {PurePosixPath(each.picture.replace("\\", "/")).parts: each for each in annotations}
+    by_file_name = {parts[-1:]: annotation for parts, annotation in by_end.items()}
+    by_end |= by_file_name if len(by_file_name) == len(by_end) else {}
+
+    def annotation_of(picture: Path) -> Annotation:
+        parts = picture.absolute().parts
+        if found := next((by_end[parts[i:]] for i in range(len(parts)) if parts[i:] in by_end), None):
+            return found
+        raise DusknetError(f"{path}: no image has the file_name of {picture}")
+
+    return list(dict.fromkeys(names)), {picture: annotation_of(picture) for picture in pictures}

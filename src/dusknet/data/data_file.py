@@ -8,7 +8,7 @@ from pathlib import Path
 from dusknet.data.class_finder import ClassFinder
 from dusknet.data.datasets import SPLITS, ClassifierSample, Dataset, DetectorSample, Request
 from dusknet.data.findings import Findings
-from dusknet.data.picture_lists import existing_pictures, labels_of, unused_label_files
+from dusknet.data.picture_lists import existing_pictures, inside, labels_of, unused_label_files
 from dusknet.errors import DusknetError, naming, suggestion, warn
 from dusknet.formats.cfg import read_data
 from dusknet.formats.files import locate
@@ -42,6 +42,10 @@ class DataFile(Dataset):
                     f"{self._file}: this is not a .data file; write one with train = FOLDER and names = FILE"
                 )
         self.options = read_data(self._file, request.encoding)
+        self._is_export = file is not None
+        for key in {*SPLITS, "names", "labels"} & self.options.keys() if file else ():
+            own = inside(self._file.parent, Path(self.options[key].text.strip("\"'").replace("\\", "/")))
+            self.options[key] = self.options[key]._replace(text=str(own))
         self.splits = tuple(split for split in SPLITS if split in self.options)
         self.is_classifier = "labels" in self.options
         for key, line in self.options.items():
@@ -104,6 +108,8 @@ class DataFile(Dataset):
             listed = pictures_under(source) if source.is_dir() else read_list(source)
             if not listed:
                 raise self.options[split].error(f"{source} has no pictures in a format that dusknet reads")
+            if self._is_export and not source.is_dir():
+                listed = [inside(source.parent, picture) for picture in listed]
             roots = [Path(), self._file.parent, source.parent]
             return list(existing_pictures(listed, source, roots, self._origins, found))
 

@@ -5,13 +5,15 @@ import os
 import shlex
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from dusknet.data.findings import Findings
 from dusknet.errors import DusknetError
+from dusknet.formats.annotations import Annotation
 from dusknet.formats.labels import NO_LABELS, Labels
 
 SPLITS = ("train", "valid", "test")
@@ -54,6 +56,8 @@ class Dataset(ABC):
     """Those of train, valid and test that the dataset has."""
     is_classifier = False
     """Whether its pictures have a class each, in place of boxes."""
+    annotations: Mapping[Path, Annotation] = MappingProxyType({})
+    """Each picture's boxes as they are stored, if that is in pixels."""
 
     def __init__(self, request: Request) -> None:
         self.request, self.path = request, request.path

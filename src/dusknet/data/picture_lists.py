@@ -41,6 +41,15 @@ def unused_label_files(folder: Path, pictures: Sequence[Path]) -> Iterator[Path]
                 yield file
 
 
+def inside(folder: Path, stated: Path) -> Path:
+    """An export's own file for a relative path, if it has one, and so never the working folder's file of that name.
+
+    CVAT begins its paths with a folder `data` that the export does not have.
+    """
+    spellings = [stated, Path(*stated.parts[1:])] if stated.parts[:1] == ("data",) else [stated]
+    return next(filter(os.path.exists, (folder / spelling for spelling in spellings)), stated)
+
+
 def existing_pictures(
     listed: Sequence[Path], source: Path, roots: Sequence[Path], origins: dict[Path, Path], findings: Findings
 ) -> Iterator[Path]:

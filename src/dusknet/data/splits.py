@@ -1,5 +1,6 @@
 """The validation split that training makes for a dataset without one, and the lists that a run saves of it."""
 
+import filecmp
 import hashlib
 import os
 import re
@@ -155,7 +156,8 @@ def with_saved_lists(data: Dataset, cfg: Path) -> Dataset | None:
 
     def found(split: str) -> tuple[set[Path], int]:
         listed = [Path(line.text.replace("\\", "/")) for line in read_lines(list_path(cfg, split)) if line.text]
-        return {_nearest(path, by_name[path.name]) for path in listed if path.name in by_name}, len(listed)
+        pairs = ((path, _nearest(path, by_name[path.name])) for path in listed if path.name in by_name)
+        return {new for old, new in pairs if not old.is_file() or filecmp.cmp(old, new)}, len(listed)
 
     (train, train_count), (valid, valid_count) = found("train"), found("valid")
     is_same = 2 * len(train) > train_count and 2 * len(valid - train) > valid_count

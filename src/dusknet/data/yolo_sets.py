@@ -8,7 +8,7 @@ from dusknet.data.datasets import SPLITS, DetectorSample, Request
 from dusknet.data.exports import Export
 from dusknet.data.findings import Findings
 from dusknet.data.folder import Folder
-from dusknet.data.picture_lists import existing_pictures, label_file, labels_of, unused_label_files
+from dusknet.data.picture_lists import existing_pictures, inside, label_file, labels_of, unused_label_files
 from dusknet.errors import DusknetError
 from dusknet.formats.data_yaml import find_source, stated_sources
 from dusknet.formats.names import listed_names, read_names, read_yaml
@@ -27,7 +27,8 @@ class _YoloSet(Export):
     def _listed(self, source: Path, roots: list[Path]) -> list[Path]:
         """The pictures of a folder or a list."""
         if not source.is_dir():
-            return list(existing_pictures(read_list(source), source, [source.parent, *roots], {}, self._opening))
+            listed = [inside(source.parent, picture) for picture in read_list(source)]
+            return list(existing_pictures(listed, source, [source.parent, *roots], {}, self._opening))
         self._note_unused_labels(source, pictures := pictures_under(source))
         return pictures
 

@@ -2,147 +2,79 @@
 
 import contextlib
 import io
-import json
-from collections import defaultdict
-from collections.abc import Sequence
-from operator import itemgetter
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from dusknet.errors import DusknetError, naming, needing
+from dusknet.errors import needing
 
 with needing("eval"):
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
 from dusknet.data.datasets import DetectorSample
+from dusknet.data.pixel_boxes import to_annotation
 from dusknet.evaluation.detector import RESULTS_LOWEST_SCORE, RESULTS_NMS, Track
+from dusknet.formats.annotations import Annotation
 from dusknet.inference.model import Model
-from dusknet.vision.boxes import corner_and_size, corners
-from dusknet.vision.pictures import picture_size
 
 METRICS = (
     *("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"),
     *("ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"),
 )
 
-Annotations = dict[str, list[dict[str, Any]]]
-"""COCO's schema. The images are the pictures to score, and the categories the model's classes, both in order."""
+Entry = dict[str, Any]
+"""An annotation or a result in COCO's schema. Its image is a picture's index, and its category a model's class."""
 
 
-def from_labels(samples: Sequence[DetectorSample], classes: int, exif: bool = True) -> Annotations:
-    """YOLO labels as COCO annotations, in pixels."""
-    objects = [
-        {"image_id": number, "category_id": int(class_id), "bbox": box}
-        for number, (path, labels, *_) in enumerate(samples)
-        for class_id, box in zip(
-            labels[:, 0], corner_and_size(corners(labels[:, 1:]) * (picture_size(path, exif) * 2)).tolist(), strict=True
-        )
-    ]
-    return {
-        "images": [{"id": number} for number in range(len(samples))],
-        "categories": [{"id": index} for index in range(classes)],
-        "annotations": objects,
-    }
+def coco_truths(
+    samples: Sequence[DetectorSample],
+    stored: Mapping[Path, Annotation],
+    names: Sequence[str],
+    ids: Sequence[int | None],
+    exif: bool = True,
+) -> list[Entry]:
+    """The samples' boxes in pixels. `ids` has the model's class for each of the `names`.
 
-
-def from_json(path: Path, pictures: Sequence[Path], names: Sequence[str]) -> Annotations:
-    """A COCO JSON's annotations for these pictures and class names.
-
-    Pictures are matched by the ends of their paths; classes by name, or else in the order of their ids.
+    A picture's `stored` annotation is preferred, if its size is right, since it has the areas of the objects' masks.
     """
-    try:
-        with naming(path):
-            stored = json.loads(path.read_bytes())
-        images = {
-            PurePosixPath(image["file_name"].replace("\\", "/")).parts: {"id": _id(image["id"])}
-            for image in stored["images"]
-        }
-        categories = sorted(({**each, "id": _id(each["id"])} for each in stored["categories"]), key=itemgetter("id"))
-        by_name = {category["name"]: category for category in categories}
-        objects = list(map(_annotation, stored["annotations"]))
-    except json.JSONDecodeError as error:
-        raise DusknetError(f"{path}:{error.lineno}: this is not JSON: {error.msg}") from error
-    except KeyError as error:
-        raise DusknetError(f"{path}: this is not COCO's JSON: the key {error} is missing") from error
-    except (ValueError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-        problem = "this is not COCO's JSON, with images, categories, and annotations whose bbox is four numbers"
-        raise DusknetError(f"{path}: {problem}") from error
-    if by_name.keys() >= set(names):
-        categories = [by_name[name] for name in names]
-    elif len(categories) != len(names):
-        raise DusknetError(f"{path}: its {len(categories)} categories cannot be the model's {len(names)} classes")
-    by_file_name = {parts[-1:]: image for parts, image in images.items()}
-    images |= by_file_name if len(by_file_name) == len(images) else {}
-
-    def image_for(picture: Path) -> dict[str, Any]:
-        parts = picture.absolute().parts
-        if found := next((images[parts[i:]] for i in range(len(parts)) if parts[i:] in images), None):
-            return dict(found)
-        raise DusknetError(f"{path}: no image has the file_name of {picture}")
-
-    return {"images": list(map(image_for, pictures)), "categories": categories, "annotations": objects}
-
-
-def _annotation(stored: dict[str, Any]) -> dict[str, Any]:
-    """An annotation's fields that scoring reads, with their types checked. Some tools write numbers as text."""
-    left, top, width, height = map(float, stored["bbox"])
-    return {
-        "image_id": _id(stored["image_id"]),
-        "category_id": _id(stored["category_id"]),
-        "bbox": [left, top, width, height],
-        "area": float(stored.get("area") or width * height),
-        "iscrowd": int(stored.get("iscrowd") or 0),
-    }
-
-
-def _id(stored: Any) -> int | str:
-    """An image's or a category's id. As a number if it can be, so that 7 and "7" are one id."""
-    return stored if isinstance(stored, str) and not stored.isdecimal() else int(stored)
-
-
-def to_labels(truth: Annotations, pictures: Sequence[Path], exif: bool = True) -> list[DetectorSample]:
-    """COCO annotations as YOLO labels. Crowds are left out, since Darknet's mAP has no notion of them."""
-    class_ids, rows = {category["id"]: i for i, category in enumerate(truth["categories"])}, defaultdict(list)
-    for entry in truth["annotations"]:
-        if entry["category_id"] in class_ids and not entry.get("iscrowd"):
-            left, top, width, height = entry["bbox"]
-            rows[entry["image_id"]].append(
-                [class_ids[entry["category_id"]], left + width / 2, top + height / 2, width, height]
-            )
-    return [
-        DetectorSample(
-            path, (np.reshape(rows[image["id"]], (-1, 5)) / (1, *picture_size(path, exif) * 2)).astype(np.float32)
-        )
-        for path, image in zip(pictures, truth["images"], strict=True)
-    ]
+    entries, class_ids = [], dict(zip(names, ids, strict=True))
+    for number, sample in enumerate(samples):
+        annotation, own = to_annotation(sample, names, exif), stored.get(sample.path)
+        if own and not own.is_scaled and own.size in (annotation.size, (0, 0)):
+            annotation = own
+        for box in annotation.boxes:
+            if (class_id := class_ids.get(box.name)) is not None:
+                bbox = [box.left, box.top, box.right - box.left, box.bottom - box.top]
+                entry = {"image_id": number, "category_id": class_id, "bbox": bbox, "iscrowd": box.kind != "object"}
+                entries.append(entry | ({"area": box.area} if box.area else {}))
+    return entries
 
 
 def score_coco(
-    model: Model, pictures: Sequence[Path], truth: Annotations, track: Track | None = None
+    model: Model, pictures: Sequence[Path], truths: Sequence[Entry], track: Track | None = None
 ) -> dict[str, float | None]:
     """COCO's twelve metrics. One that has no truths, such as `ap_small` without small boxes, is None."""
     frames, found = model.stream(pictures, RESULTS_LOWEST_SCORE, RESULTS_NMS), []
-    for frame, image in zip(track(frames, len(pictures)) if track else frames, truth["images"], strict=True):
+    for number, frame in enumerate(track(frames, len(pictures)) if track else frames):
         rows = frame.detections
         found += [
-            {"image_id": image["id"], "category_id": truth["categories"][class_id]["id"], "bbox": box, "score": score}
+            {"image_id": number, "category_id": int(class_id), "bbox": box, "score": score}
             for class_id, box, score in zip(rows.class_id, rows.xywh.tolist(), rows.confidence.tolist(), strict=True)
         ]
     with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_indexed(truth, truth["annotations"]), _indexed(truth, found), "bbox")
+        evaluation = COCOeval(*(_indexed(each, len(pictures), len(model.names)) for each in (truths, found)), "bbox")
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
     return {name: float(value) if value >= 0 else None for name, value in zip(METRICS, evaluation.stats, strict=True)}
 
 
-def _indexed(truth: Annotations, objects: list[dict[str, Any]]) -> Any:
-    """A pycocotools index of `objects`. Their ids start from 1, since it takes 0 for "unmatched"."""
-    whole = [{"iscrowd": 0, "area": o["bbox"][2] * o["bbox"][3], **o, "id": n} for n, o in enumerate(objects, 1)]
+def _indexed(entries: Sequence[Entry], pictures: int, classes: int) -> Any:
+    """A pycocotools index of the entries. Their ids start from 1, since it takes 0 for "unmatched"."""
+    whole = [{"iscrowd": 0, "area": e["bbox"][2] * e["bbox"][3], **e, "id": n} for n, e in enumerate(entries, 1)]
+    images, categories = ([{"id": index} for index in range(count)] for count in (pictures, classes))
     index = COCO()
-    index.dataset = {**truth, "annotations": whole}
+    index.dataset = {"images": images, "categories": categories, "annotations": whole}
     index.createIndex()
     return index

@@ -173,8 +173,22 @@ def score_detector(
         if c_counts:
             kept = suppress(found.relative, found.confidence, found.class_id, NMS, model.heads.nms_exponent)
             found, order = found[kept], _c_ranks(found)[kept].argsort(kind="stable")
+        elif len(sample.difficult) or len(sample.crowds):
+            found = found[~_is_excused(found, sample, iou)]
         scores.add(found, sample.labels, order)
     return scores
+
+
+def _is_excused(found: Detections, sample: DetectorSample, iou: float) -> Array:
+    """Which detections count neither way: those of a difficult object, as in VOC, or in a crowd, as in COCO."""
+
+    def ious(labels: Labels) -> Array:
+        return np.asarray(overlap(found.relative, labels[:, 1:]) * (found.class_id[:, None] == labels[:, 0]))
+
+    best, difficult = (ious(labels).max(1, initial=0) for labels in (sample.labels, sample.difficult))
+    areas, crowds = found.relative[:, 2:].prod(1, keepdims=True), ious(sample.crowds)
+    shared = crowds / (1 + crowds) * (areas + sample.crowds[:, 3:].prod(1))
+    return np.asarray((difficult > np.maximum(best, iou)) | ((best <= iou) & (shared > iou * areas).any(1)))
 
 
 def _c_ranks(found: Detections) -> Array:
