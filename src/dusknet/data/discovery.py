@@ -27,6 +27,9 @@ from dusknet.formats.names import read_yaml
 from dusknet.formats.voc import is_voc, parse_voc
 
 _KNOWN = "a .data file, a data.yaml, YOLO text labels, Pascal VOC, COCO, CVAT, Label Studio, or a folder for each class"
+_MOST_READINGS_SHOWN = 6
+_OTHER_COCO_TASKS = ("person_keypoints_", "captions_", "stuff_", "panoptic_", "labels_", "image_info_")
+"""How the files begin in which COCO describes the pictures of instances_*.json again."""
 
 
 class _Format(NamedTuple):
@@ -105,7 +108,7 @@ def _open_folder(request: Request, path: Path, folder: Folder, key: str) -> Data
             )
             raise DusknetError(errors[0] if errors else f"{path}: {problem}")
         case several:
-            keys = [reading.key for reading in several]
+            keys, several = [reading.key for reading in several], several[:_MOST_READINGS_SHOWN]
             ways = " or ".join(f"as {reading.key} ({reading.evidence})" for reading in several)
             choices = (f"{path}::{each.key}" if keys.count(each.key) == 1 else each.evidence for each in several)
             raise DusknetError(f"{path}: it can be read {ways}; give {' or '.join(map(quoted, choices))} in its place")
@@ -139,10 +142,9 @@ def _annotated_readings(request: Request, folder: Folder, files: list[Path], err
     """A reading for each format that the XML and JSON `files` are in. Those that cannot be read go to `errors`."""
     documents: dict[_Format, dict[Path, Document]] = {format: {} for format in _FORMATS}
     unreadable: dict[str, list[str]] = {".xml": [], ".json": []}
-    # COCO's own download describes the same pictures again in files of keypoints, captions and stuff.
     has_instances = any(file.name.startswith("instances_") for file in files)
     for file in files:
-        if has_instances and file.name.startswith(("person_keypoints_", "captions_", "stuff_", "panoptic_", "labels_")):
+        if has_instances and file.name.startswith(_OTHER_COCO_TASKS):
             continue
         suffix = file.suffix.lower()
         try:

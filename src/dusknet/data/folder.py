@@ -14,6 +14,8 @@ from dusknet.formats.split_names import split_of
 from dusknet.vision.sources import PICTURE_SUFFIXES, files_under, with_suffixes
 
 _RUN_FILES = ("_last.safetensors", "_metrics.csv", "_batch.jpg", "_best.weights")
+_MASKS = re.compile("masks?$|^Segmentation(Class|Object)")
+"""Folders of segmentation masks, which have the names of their pictures."""
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 """What Label Studio puts before the name of an uploaded picture."""
 
@@ -53,10 +55,10 @@ class Folder:
             own, labels = self.folders_of(picture), self.folders_of(label_file)
             return (
                 common_length(own[::-1], folders[::-1]),
+                not _MASKS.search(picture.parent.name),
                 split is not None and split_of(own) == split,
                 common_length(own, labels),
                 len({*own} & {*labels, label_file.stem}),
-                picture.parent.name == "JPEGImages",  # not the masks in SegmentationClass
                 picture.name == name,
                 -len(own),
             )

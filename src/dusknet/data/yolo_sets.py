@@ -13,7 +13,7 @@ from dusknet.errors import DusknetError
 from dusknet.formats.data_yaml import find_source, stated_sources
 from dusknet.formats.names import listed_names, read_names, read_yaml
 from dusknet.formats.split_names import split_named
-from dusknet.vision.sources import pictures_under, read_list
+from dusknet.vision.sources import PICTURE_SUFFIXES, pictures_under, read_list
 
 _MOST_UNNAMED_CLASSES = 10_000
 
@@ -25,7 +25,9 @@ class _YoloSet(Export):
         return [DetectorSample(path, labels_of(path, classes, found)) for path in pictures]
 
     def _listed(self, source: Path, roots: list[Path]) -> list[Path]:
-        """The pictures of a folder or a list."""
+        """The pictures of a folder or a list, or the one picture."""
+        if source.suffix.lower() in PICTURE_SUFFIXES:
+            return [source]
         if not source.is_dir():
             listed = [inside(source.parent, picture) for picture in read_list(source)]
             return list(existing_pictures(listed, source, [source.parent, *roots], {}, self._opening))

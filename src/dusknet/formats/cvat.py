@@ -17,6 +17,7 @@ from dusknet.formats.annotations import (
 )
 
 _SHAPES = ("box", "polygon", "ellipse", "mask")
+_WITHOUT_AREA = ("tag", "points", "polyline", "skeleton")
 
 
 def is_cvat(root: Element) -> bool:
@@ -27,7 +28,7 @@ def parse_cvat(root: Element, path: Path) -> Document:
     """The boxes around the shapes that have an area. A video's frames are named as CVAT exports them."""
     with parsing(path, "CVAT's XML"):
         labels = root.findall("meta/*/labels/label")
-        names = [class_name(label.findtext("name")) for label in labels if label.findtext("type") != "tag"]
+        names = [class_name(label.findtext("name")) for label in labels if label.findtext("type") not in _WITHOUT_AREA]
         annotations = [
             Annotation(
                 image.attrib["name"],
