@@ -13,11 +13,25 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from dusknet import __version__
-from dusknet.cli import anchors, bench, check, classify, convert, detect, eval, export, generate, info, new, train
+from dusknet.cli import (
+    anchors,
+    bench,
+    check,
+    classify,
+    convert,
+    detect,
+    eval,
+    export,
+    generate,
+    info,
+    new,
+    serve,
+    train,
+)
 from dusknet.cli.terminal import complain
 from dusknet.errors import DusknetError
 
-COMMANDS = (detect, classify, generate, check, convert, new, anchors, train, eval, info, bench, export)
+COMMANDS = (detect, classify, generate, check, convert, new, anchors, train, eval, info, bench, export, serve)
 
 
 class _Parser(argparse.ArgumentParser):

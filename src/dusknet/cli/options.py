@@ -35,12 +35,19 @@ def add_exif(parser: ArgumentParser) -> None:
     parser.add_argument("--no-exif", dest="exif", action="store_false", help="do not turn pictures upright")
 
 
-def add_model(parser: ArgumentParser, *, letterbox: bool = False) -> None:
-    """Adds the options that name a model and its size, and with `letterbox` those for how pictures are resized."""
+def add_model(parser: ArgumentParser, *, letterbox: bool = False, several: bool = False) -> None:
+    """Adds the options that name a model and its size, and with `letterbox` those for how pictures are resized.
+
+    With `several`, --model may be repeated and gives a list.
+    """
     add_encoding(parser)
     group = parser.add_argument_group("model")
     add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
-    either("--model", metavar="NAME", help=f"a run's folder, or {', '.join(NAMES)} (default without files: {DEFAULT})")
+    models = f"a run's folder, or {', '.join(NAMES)} (default without files: {DEFAULT})"
+    if several:
+        either("--model", action="append", metavar="[NAME=]MODEL", help=f"a .weights file, {models}; may be repeated")
+    else:
+        either("--model", metavar="NAME", help=models)
     either("--cfg", type=path, help="the network (default: beside the weights, of the same name)")
     add("--weights", type=path, help="the .weights file")
     add("--names", type=path, help="a .names or .data file (default: beside the weights, of the same name)")

@@ -152,6 +152,13 @@ class Model:
         self._check_detection(threshold, nms)
         return self._detect([self._view(picture, bgr, exif)], threshold, nms, clip, tile)[0]
 
+    def detect_batch(
+        self, pictures: Sequence[Picture], threshold: float = 0.25, nms: float = 0.45, *, tile: bool = False
+    ) -> list[Detections]:
+        """`detect` for 1 to `engine.batch` pictures, in one run of the network."""
+        self._check_detection(threshold, nms)
+        return self._detect([self._view(picture, False, None) for picture in pictures], threshold, nms, True, tile)
+
     def stream(
         self,
         sources: Sources,

@@ -1,0 +1,1 @@
+"""The HTTP service behind `dusknet serve`. It needs the `serve` extra."""
