@@ -90,7 +90,7 @@ class Scheduler:
         if model.engine.batch == 1:
             return model.detect(pixels, **keywords)
         future: Future[Detections] = Future()
-        self._waiting[future] = _Waiting((model, keywords), model.engine.stage(pixels), future)
+        self._waiting[future] = _Waiting((model, keywords), model.engine.prepare_picture(pixels), future)
         self._device.submit(self._run_batch)
         return future.result()
 
