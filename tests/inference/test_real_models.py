@@ -1,6 +1,7 @@
 """Other people's models, against the C program's answers."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import dusknet
 from dusknet.engines.native.schedule.plan import NumpyStep
 from dusknet.graph.passes import flops_by_layer
 from dusknet.inference.model import Model, Settings, seeded_model
+from dusknet.layers.architecture import Architecture
 from dusknet.nn import Network
 from dusknet.vision.boxes import overlap
 
@@ -16,7 +18,13 @@ from support import SHARED, architecture, assert_close, needs_shared, noise, rea
 
 pytestmark = needs_shared
 COCO = SHARED / "data" / "coco80"
-BROKEN = {"cspx-p7-mish": ":2583: .*mask names anchor 19", "cspx-p7-mish_hp": ":2351: anchors"}
+BROKEN = {"cspx-p7-mish": ":2583: .*mask names anchor 19"}
+FAULTY = {
+    "cspx-p7-mish_hp": ":2351: anchors.*a space is read as a comma",
+    "efficientnet-lite3": ":34: decay is ignored",
+    "efficientnet_b0": ":26: decay is ignored",
+    "yolov3-openimages": ":6: batch is ignored",
+}
 STOCK = sorted(path.stem for path in SHARED.glob("cfg/*.cfg") if path.stem not in BROKEN)
 QUICK = {"alexnet", "enet-coco", "gru", "resnet50", "yolov2-tiny", "yolov3-tiny-prn", "yolov7-tiny"}
 
@@ -49,13 +57,12 @@ def test_load_then_save_gives_the_same_bytes(weights, tmp_path):
     assert (tmp_path / "saved.weights").read_bytes() == weights.read_bytes()
 
 
-@pytest.mark.filterwarnings("error")
-def test_every_stock_cfg_is_understood_without_a_warning():
-    from dusknet.layers.architecture import Architecture
-
-    assert len(STOCK) == 93
+def test_every_stock_cfg_is_understood_and_only_faulty_lines_warn(recwarn):
+    assert len(STOCK) == 94
     for name in STOCK:
+        recwarn.clear()
         assert flops_by_layer(Architecture(SHARED / "cfg" / f"{name}.cfg").build().outputs).total() > 0
+        assert re.search(FAULTY[name], str(recwarn[0].message)) if name in FAULTY else not recwarn.list
 
 
 @pytest.mark.parametrize("name", BROKEN)

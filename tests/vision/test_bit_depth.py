@@ -4,12 +4,12 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from pictures import encoded
 from PIL import Image
 
 from dusknet.vision.metadata import PNG_SIGNATURE, png_chunk
 from dusknet.vision.pictures import read_picture
 
+from pictures import encoded
 from support import noise, photo
 
 WRITERS = {

@@ -4,12 +4,12 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from pictures import encoded
 from PIL import Image
 
 from dusknet.vision.metadata import png_chunk
 from dusknet.vision.pictures import picture_size, read_picture
 
+from pictures import encoded
 from support import photo
 
 pytestmark = pytest.mark.filterwarnings("error")

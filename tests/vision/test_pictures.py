@@ -4,13 +4,13 @@ import traceback
 
 import numpy as np
 import pytest
-from pictures import encoded
 from PIL import ExifTags, Image, ImageOps, features
 
 import dusknet
 from dusknet import DusknetError
 from dusknet.vision.pictures import FORMATS, decode_and_tell_if_turned, picture_size, read_picture, with_channels
 
+from pictures import encoded
 from support import assert_close, noise, photo, write_detector, write_model
 
 

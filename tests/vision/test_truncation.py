@@ -1,12 +1,12 @@
 import cv2
 import numpy as np
 import pytest
-from pictures import encoded
 from PIL import Image, ImageFile
 
 from dusknet import DusknetError
 from dusknet.vision.pictures import decode_and_tell_if_turned, picture_size, read_picture
 
+from pictures import encoded
 from support import photo
 
 PHOTO = Image.fromarray(photo(320, 240))

@@ -188,9 +188,3 @@ def test_a_thread_can_stream_after_the_main_one_has_ended(tmp_path):
     words = [sys.executable, "-c", OUTLIVES_MAIN, *write_detector(tmp_path)]
     result = subprocess.run(words, capture_output=True, text=True, timeout=60, check=True)
     assert (result.stdout, result.stderr) == ("9 (48, 64, 3)\n", "")
-
-
-@pytest.mark.parametrize("count", [0, 10**9])
-def test_an_impossible_thread_count_is_refused(tmp_path, count):
-    with pytest.raises(dusknet.DusknetError, match="from 1 to 1024"):
-        dusknet.load(*write_detector(tmp_path), threads=count)

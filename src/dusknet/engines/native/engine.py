@@ -70,7 +70,7 @@ class NativeEngine:
     def optimize(self, graph: Graph) -> Graph:
         """The passes that come before planning."""
         graph = convolve_before_upsampling(for_inference(pool_before_activating(graph), self.parameters))
-        quantizes = microkernels(self.target, self.precision) != microkernels(self.target, "exact")
+        quantizes = any(kind.quantized for kind in microkernels(self.target, self.precision))
         return lower_gates(equalize_channels(graph) if quantizes else graph)
 
     def compile(self, graph: Graph) -> "NativeExecutable":

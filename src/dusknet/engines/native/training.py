@@ -17,18 +17,12 @@ from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor, toposort
 
 
-class Statistic(NamedTuple):
-    """A batch norm's mean or variance over the batch, with the name of the running statistic that it updates."""
-
-    name: str
-    value: Array
-
-
 class Forward(NamedTuple):
     """The results of a forward pass."""
 
     outputs: list[Array]
-    statistics: list[Statistic]
+    statistics: list[tuple[str, Array]]
+    """Each batch norm's mean and variance over the batch, by the name of the running statistic that it updates."""
     backward: Callable[[Sequence[Array]], dict[str, Array]]
     """Runs the backward pass, once: from the outputs' gradients to the wanted inputs', each in its input's layout."""
 
@@ -87,7 +81,7 @@ class TrainingProgram:
         workspaces[0].run(arguments(results[:count]))  # the seeds are not read yet
         if not self._gradients:
             idle[program] = workspaces.pop()
-        return Forward(results[:count], list(map(Statistic, self._running, results[count:early])), backward)
+        return Forward(results[:count], list(zip(self._running, results[count:early], strict=True)), backward)
 
 
 def _name(x: Tensor) -> str:

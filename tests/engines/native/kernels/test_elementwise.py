@@ -8,7 +8,7 @@ import pytest
 from dusknet.graph.ops import BATCH
 from dusknet.graph.tensor import concat
 
-from graphs import some_input
+from graphs import given, some_input
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -22,3 +22,8 @@ def test_rearrangements(check, seed):
         x.slice(2, 1, 3).slice(3, 0, x.shape[3], 2), x.transpose(0, 3, 1, 2).flatten(),
         x.reshape(BATCH, x.size).pad((3, 1)).gather(1, np.arange(x.size + 4)[::-2]),
     )  # fmt: skip
+
+
+def test_a_gather_that_pads(check):
+    x = given("input", BATCH, 5, 3, 4)
+    check(x, x.reshape(BATCH, 5, 12).pad((3, 1)).transpose(0, 2, 1))

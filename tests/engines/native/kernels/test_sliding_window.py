@@ -48,3 +48,8 @@ def test_no_maximum_swallows_a_nan(name, width):
         x[0, *place] = -1
         with pytest.raises(dusknet.DusknetError, match="output holds NaN"):
             run({"input": x})
+
+
+def test_many_channels_are_prefetched(check):
+    x, same = given("input", BATCH, 150, 7, 15), Window(3, 1, 1, 1)
+    check(x, convolve(x, 150, same, groups=150), Tensor(ops.MaxPool(same, same), x))

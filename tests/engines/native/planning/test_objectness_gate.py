@@ -70,3 +70,10 @@ def test_nothing_holds_on_to_freed_parameters(tmp_path):
     finally:
         gc.enable()
     assert len(expected) and (model.detect(pixels).xyxy == expected).all()
+
+
+def test_a_head_after_a_3x3_convolution_stays_whole(tmp_path):
+    body = "[conv] filters=75 size=3 pad=1 activation=linear [yolo] classes=20 num=3"
+    model, pixels = dusknet.load(*write_model(tmp_path, body, **SIZE)), photo(104, 72)
+    whole, gated = (model.run(pixels, model.fit(pixels), threshold) for threshold in (None, 1))
+    assert (gated[0] == whole[0]).all()

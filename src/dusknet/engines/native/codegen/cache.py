@@ -66,7 +66,5 @@ def _source_digest() -> str:
     package = Path(__file__).parents[3]
     patterns = ("engines/native/**/*.py", "graph/*ops.py", "vision/boxes.py")
     sources = sorted(path for pattern in patterns for path in package.glob(pattern))
-    build = (
-        b"".join(map(Path.read_bytes, sources)) or f"{sys.executable} {Path(sys.executable).stat().st_mtime}".encode()
-    )
-    return hashlib.sha256(build).hexdigest()
+    executable = f"{sys.executable} {Path(sys.executable).stat().st_mtime}" if not sources else ""
+    return hashlib.sha256(b"".join([executable.encode(), *map(Path.read_bytes, sources)])).hexdigest()

@@ -112,15 +112,15 @@ class PlanBuilder:
         return planes
 
     def _copied(self, tensor: Tensor, margins: Margins) -> MapView:
-        view, (above, _, left, _) = self.new_map(self.layout(tensor.shape, margins)), margins
+        view, (top, _, left, _) = self.new_map(self.layout(tensor.shape, margins)), margins
         if isinstance(tensor.op, ops.Input):
-            kernel = NchwToNhwc(view.layout, above, left, *_dimensions(tensor.shape)[1:])
+            kernel = NchwToNhwc(view.layout, top, left, *_dimensions(tensor.shape)[1:])
             self.add_step(
                 kernel, self.input(tensor.op.name), Address(Buffer(0, region=FLAGS), INPUT_FLAG), view.address
             )
         else:
             address, source = self.read(tensor)
-            self.add_step(Resample(Epilogue(view.layout), source, Axis(-above), Axis(-left)), address, view.address)
+            self.add_step(Resample(Epilogue(view.layout), source, Axis(-top), Axis(-left)), address, view.address)
         return view
 
     def _constant(self, value: Array) -> MapView:

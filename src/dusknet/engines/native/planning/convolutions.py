@@ -11,7 +11,6 @@ from dusknet.engines.native.kernels import Epilogue
 from dusknet.engines.native.kernels.backward.weight_gradients import DirectGradient, WinogradGradient
 from dusknet.engines.native.kernels.gemm.direct import Direct
 from dusknet.engines.native.kernels.gemm.packing import Pack, Packing
-from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
 from dusknet.engines.native.kernels.reduction import Reduction
 from dusknet.engines.native.kernels.sliding_window import Depthwise, MaxPool
 from dusknet.engines.native.kernels.winograd.convolution import Winograd
@@ -59,23 +58,21 @@ def add_weight_gradient(plan: PlanBuilder, op: WeightGradient, y: Tensor) -> Non
     x, gradient, result = y.inputs[0], plan.read(y.inputs[1]), plan.destination(y)
     kernel = plan.gemm_kernel(op, x, result.layout, gradient=gradient.layout)
     assert isinstance(kernel, DirectGradient | WinogradGradient)
-    partial_sums = plan.new_map(kernel.result) if kernel.result.samples > 1 else result
+    partial = plan.new_map(kernel.result) if kernel.result.samples > 1 else result
     if isinstance(kernel, DirectGradient):
         source, zeros = plan.padded(x, op.rows, op.columns), []
     else:
         source = plan.read(x)
         zeros = [plan.regions.constant(np.zeros(zeros_needed(kernel.columns, source.layout, gradient.layout)))]
-    plan.add_step(replace(kernel, source=source.layout), source.address, gradient.address, *zeros, partial_sums.address)
-    if partial_sums is not result:
-        plan.add_step(
-            Reduction(Epilogue(result.layout), partial_sums.layout, "sum"), partial_sums.address, result.address
-        )
+    plan.add_step(replace(kernel, source=source.layout), source.address, gradient.address, *zeros, partial.address)
+    if partial is not result:
+        plan.add_step(Reduction(Epilogue(result.layout), partial.layout, "sum"), partial.address, result.address)
 
 
 def _prepare_weights(plan: PlanBuilder, kernel: Depthwise | Direct | Winograd, weight: Tensor) -> Address:
     """Packs the weights, and transforms or quantizes them if the kernel needs that: now, or else in every run."""
     transform = kernel.filters if isinstance(kernel, Winograd) and kernel.stores_filters else None
-    if isinstance(kernel, Direct) and isinstance(kernel.microkernel, QuantizedMicrokernel):
+    if isinstance(kernel, Direct) and kernel.microkernel.quantized:
         identity, microkernel = Transform(1, ops.Window(1)), replace(kernel.microkernel, mr=0)
         transform = FilterTransform(identity, identity, microkernel, kernel.k, kernel.panels.number)
     if weight.varies:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.kernels import Layout, ceil_div, round_up
 from dusknet.engines.native.kernels.gemm.microkernel import Float32, Microkernel
-from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
 from dusknet.engines.native.kernels.winograd.convolution import Winograd
 from dusknet.engines.native.kernels.winograd.transforms import Transform, most_outputs
 from dusknet.engines.native.tuning.cost_model import CostModel
@@ -36,7 +35,7 @@ def candidates(problem: Problem) -> Iterator[Config]:
     kinds = [kind for kind in problem.microkernels if kind.suits(source, result, problem.target)]
     is_1x1 = op.groups == op.rows.size == op.columns.size == 1
     for kind in kinds:
-        if not isinstance(op, TransposedConv) and (is_1x1 or not issubclass(kind, QuantizedMicrokernel)):
+        if not isinstance(op, TransposedConv) and (is_1x1 or not kind.quantized):
             row_length = result.width if op.rows.size > 1 else 0
             yield from map(_config, kind.register_tiles(problem.target, result.pixels, result, row_length))
     for tile, kind in itertools.product(_winograd_tiles(problem, result) if op.groups == 1 else (), kinds):
@@ -98,7 +97,6 @@ def _best_register_tile(
 def _cache_blocks(problem: Problem, kernel: Winograd, config: Config) -> Iterator[Config]:
     """The values of mc and kc worth trying with one register tile, with filters stored and without."""
     source, microkernel, tiles, mr, nr = problem.source, kernel.microkernel, kernel.tiling.tiles, config.mr, config.nr
-    quantized = isinstance(microkernel, QuantizedMicrokernel)
     room = problem.target.l2_bytes // microkernel.accumulator.itemsize // kernel.points  # lanes of L2 for each point
 
     def mc(most: int, threads: int = 1) -> int:
@@ -110,14 +108,14 @@ def _cache_blocks(problem: Problem, kernel: Winograd, config: Config) -> Iterato
         return round_up(ceil_div(source.padded, ceil_div(source.padded, max(source.lanes, most))), source.lanes)
 
     stored_elements = kernel.rows.filter_points * kernel.columns.filter_points * source.channels * problem.result.padded
-    if stored_elements <= (_MOST_STORED_QUANTIZED if quantized else _MOST_STORED):
+    if stored_elements <= (_MOST_STORED_QUANTIZED if microkernel.quantized else _MOST_STORED):
         unit = microkernel.k_step * source.lanes
         divisors = (k for k in range(unit, _MOST_KC + 1, unit) if source.channels % k == 0)
-        stored = config._replace(kc=max(divisors) if quantized else kc(_MOST_KC), stores_filters=True)
+        stored = config._replace(kc=max(divisors) if microkernel.quantized else kc(_MOST_KC), stores_filters=True)
         fitting = room * 2 // 3 // (source.padded // microkernel.k_step + nr)  # tiles whose A and C stay in L2
         yield from (stored._replace(mc=mc(most, problem.threads)) for most in (_LEAST_MC, max(_LEAST_MC, fitting), 42))
         yield from (stored._replace(mc=mc(most), shares_inputs=True) for most in (room // nr, room // nr // 2))
-    if not quantized:
+    if not microkernel.quantized:
         config = config._replace(kc=kc(1 << max(1, room * 2 // 3 // nr).bit_length() - 1))
         yield config._replace(mc=mc(room // nr), shares_inputs=True)
         yield config._replace(mc=mc(room // nr, problem.threads))

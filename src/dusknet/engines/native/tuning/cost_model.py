@@ -9,7 +9,6 @@ from dusknet.engines.native.kernels.base import total_bytes
 from dusknet.engines.native.kernels.elementwise import RowKernel
 from dusknet.engines.native.kernels.gemm.direct import Direct
 from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
-from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
 from dusknet.engines.native.kernels.winograd.convolution import Winograd
 from dusknet.engines.native.tuning.profiles import OPS_PER_FUNCTION, Profile, profile_for
 
@@ -52,7 +51,7 @@ class CostModel:
         count = min(int(self.cycles(kernel) / self.prices.smallest_task), 8 * self.threads)
         return 1 if self.threads == 1 or count < 1 else round_up(count, self.threads)
 
-    def k_step_cycles(self, mr: int, vectors: int) -> float:
+    def k_step(self, mr: int, vectors: int) -> float:
         """One k step of a float32 microkernel, which is bound by its multiply-adds, its loads or their latency."""
         prices, loads = self.prices, mr + vectors
         bound = max(prices.multiply_add * mr * vectors, prices.load * loads, prices.latency)
@@ -63,15 +62,13 @@ class CostModel:
         total, vectors = 0.0, microkernel.vectors
         for count, m in gemms:
             mr, taller = divmod(m, strips := ceil_div(m, microkernel.mr))
-            total += count * (
-                (strips - taller) * self.k_step_cycles(mr, vectors) + taller * self.k_step_cycles(mr + 1, vectors)
-            )
+            total += count * ((strips - taller) * self.k_step(mr, vectors) + taller * self.k_step(mr + 1, vectors))
         return total
 
     def gradient_step(self, microkernel: Microkernel, m: int, vectors: int) -> float:
         """One k step of a weight gradient's whole GEMM, whose register tiles are evened out along both m and n."""
         strips, panels = ceil_div(m, microkernel.mr), ceil_div(vectors, microkernel.vectors)
-        return strips * panels * self.k_step_cycles(ceil_div(m, strips), ceil_div(vectors, panels))
+        return strips * panels * self.k_step(ceil_div(m, strips), ceil_div(vectors, panels))
 
     def _epilogue(self, epilogue: Epilogue) -> float:
         """An epilogue and its store, for one vector."""
@@ -83,7 +80,7 @@ class CostModel:
 
     def _quantization(self, microkernel: Microkernel, rows: int, k: int, accumulators: int) -> float:
         """Quantizing some rows of A, and dequantizing some accumulator vectors."""
-        if not isinstance(microkernel, QuantizedMicrokernel):
+        if not microkernel.quantized:
             return 0
         each_row = self.prices.quantized_row + self.prices.quantized_vector * (k // microkernel.lanes)
         return rows * each_row + self.prices.dequantized_vector * accumulators
@@ -94,7 +91,7 @@ class CostModel:
         tiles = ceil_div(pixels, mr) * kernel.panels.number
         address = 0 if kernel.evenly_spaced else self.prices.window_address
         finish = self.prices.register_tile + mr * (vectors * self._epilogue(kernel.epilogue) + address)
-        total = tiles * (microkernel.cost * kernel.k * self.k_step_cycles(mr, vectors) + finish)
+        total = tiles * (microkernel.cost * kernel.k * self.k_step(mr, vectors) + finish)
         return total + self._quantization(microkernel, pixels * kernel.n_blocks, kernel.k, tiles * mr * vectors)
 
     def _winograd(self, kernel: Winograd) -> float:

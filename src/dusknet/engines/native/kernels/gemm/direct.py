@@ -83,8 +83,7 @@ class Direct(Kernel):
 
     @property
     def scratch(self) -> Sequence[tuple[int, DType]]:
-        quantized = isinstance(self.microkernel, QuantizedMicrokernel)
-        return [(quantized * self.microkernel.mr * self._packed_stride, self.microkernel.operand)]
+        return [(self.microkernel.quantized * self.microkernel.mr * self._packed_stride, self.microkernel.operand)]
 
     def accesses(self) -> Sequence[Access | None]:
         if self.epilogue.layout.width < self.microkernel.mr:  # a band could be shorter than a strip

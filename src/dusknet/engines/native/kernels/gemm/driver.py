@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from dusknet.engines.native.codegen import F32, Bool, Index, Ptr, Var, Vec, loop, when
 from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
-from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
 
 RegisterTile = dict[tuple[int, int], Vec]
 """Float32 results by their row and their first column."""
@@ -40,7 +39,7 @@ def gemm(
     both are packed. `bias` has a value for each column.
     """
     lanes, (a_stride, b_stride) = microkernel.lanes, strides or (1, microkernel.nr)
-    quantized, columns = isinstance(microkernel, QuantizedMicrokernel), range(0, microkernel.nr, lanes)
+    quantized, columns = microkernel.quantized, range(0, microkernel.nr, lanes)
     zero = Vec.full(0, lanes, microkernel.accumulator)
     initial = {n: zero if bias is None or quantized else (bias + n).load(lanes) for n in columns}
     accumulators = {(m, n): Var(initial[n]) for m, n in itertools.product(range(microkernel.mr), columns)}

@@ -30,6 +30,7 @@ class Microkernel:
     accumulator: ClassVar[DType]
     precisions: ClassVar[tuple[str, ...]]
     """The values of a model's `precision` that allow it."""
+    quantized: ClassVar[bool] = False
     k_step: ClassVar[int] = 1
     """Values along k that one instruction consumes: 2 for int16."""
     spare_registers: ClassVar[int] = 0

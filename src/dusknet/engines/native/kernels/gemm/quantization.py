@@ -18,6 +18,7 @@ from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
 class QuantizedMicrokernel(Microkernel):
     """A microkernel with integer operands, and the packing that quantizes them."""
 
+    quantized = True
     norm: ClassVar[float]
     """The norm that rows and columns are scaled to."""
 

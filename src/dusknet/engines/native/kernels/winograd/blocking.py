@@ -19,7 +19,6 @@ from dusknet.engines.native.codegen import F32, I32, DType, odd_lines, per_line
 from dusknet.engines.native.kernels import Bounds, Epilogue, Kernel, Layout, ceil_div, divide, grid
 from dusknet.engines.native.kernels.gemm.microkernel import Microkernel
 from dusknet.engines.native.kernels.gemm.packing import CHANNEL, COLUMN, ROW, Packing, Panels
-from dusknet.engines.native.kernels.gemm.quantization import QuantizedMicrokernel
 from dusknet.engines.native.kernels.winograd.filters import FilterTransform
 from dusknet.engines.native.kernels.winograd.tiling import Tiling
 from dusknet.engines.native.kernels.winograd.transforms import Transform
@@ -141,14 +140,14 @@ class WinogradBlocking(Kernel):
             (odd_lines(self.mc, I32), I32),  # each tile's first output pixel
             (self.sums * self.c_sum_stride, F32),  # C
             (b_size, F32),  # B
-            (isinstance(self.microkernel, QuantizedMicrokernel) * self.points * odd_lines(self.kc), F32),  # a tile of A
+            (self.microkernel.quantized * self.points * odd_lines(self.kc), F32),  # a tile of A
             (self.a_size if self.part == "fused" else 0, self.microkernel.operand),  # A
         )
 
     def tasks(self, count: int) -> list[Bounds]:
         tiles = self.tiling.tiles
         if self.part == "inputs":
-            unit = self.kc if isinstance(self.microkernel, QuantizedMicrokernel) else per_line()
+            unit = self.kc if self.microkernel.quantized else per_line()
             return grid(positions := divide(tiles, count), divide(self.source.padded, count // len(positions), unit))
         blocks = [(first, min(first + self.mc, tiles)) for first in range(0, tiles, self.mc)]
         return grid(blocks, divide(self.panels.number, 1 if self.part == "fused" else 4 * count))

@@ -77,7 +77,7 @@ class Winograd(WinogradBlocking):
         """The GEMM of one strip of tiles, over one block of channels. It advances the table."""
         channels, first, a = self.source.channels, table.entry, a + k_block * (self.points * self.a_point_stride)
         # The points of one sum add up in registers, unless each has a quantization scale of its own.
-        batched = self.sums < self.points and not isinstance(self.microkernel, QuantizedMicrokernel)
+        batched = self.sums < self.points and not self.microkernel.quantized
 
         def points() -> Iterator[Operands]:
             for _ in until(lambda: table.entry.earlier < 1) if batched else range(1):

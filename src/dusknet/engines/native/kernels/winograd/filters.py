@@ -41,8 +41,7 @@ class FilterTransform(Kernel):
     @property
     def scratch(self) -> Sequence[tuple[int, DType]]:
         """A transformed block that is still to be quantized."""
-        quantized = isinstance(self.microkernel, QuantizedMicrokernel)
-        return [(quantized * self.points * odd_lines(self.kc * self.microkernel.nr), F32)]
+        return [(self.microkernel.quantized * self.points * odd_lines(self.kc * self.microkernel.nr), F32)]
 
     def tasks(self, count: int) -> list[Bounds]:
         return grid(divide(self.blocks, count))
