@@ -40,7 +40,7 @@ def shown(value):
         return "required"
     if value == LARGEST_COUNT:
         return "no limit"
-    if value in (None, ()):
+    if value in (None, (), ""):
         return "none"
     return f"{value:g}" if isinstance(value, int | float) else str(value)
 

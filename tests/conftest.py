@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from dusknet import zoo
 from dusknet.engines.native.instruction_sets import host
 from dusknet.engines.native.planning.planner import Planner
 from dusknet.engines.native.runtime import program
@@ -14,7 +15,7 @@ from dusknet.graph.tensor import toposort
 
 import emulation
 from graphs import TARGETS
-from runs import write_data
+from runs import write_data, write_pretrained
 from support import assert_close, needs_gpu, reference
 
 
@@ -65,6 +66,14 @@ def check(target, tmp_path, monkeypatch):
 def data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return write_data()
+
+
+@pytest.fixture
+def pretrained(tmp_path, monkeypatch):
+    """A tiny detector that every model's name stands for, so that a recipe downloads nothing."""
+    files = write_pretrained(tmp_path / "zoo")
+    monkeypatch.setattr(zoo, "fetch", lambda name: files)
+    return files
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])

@@ -8,8 +8,9 @@ from PIL import Image, ImageDraw
 
 from dusknet.training.loop import Training
 from dusknet.training.options import Options
+from dusknet.zoo import Files
 
-from support import write_cfg
+from support import write_cfg, write_model
 
 COLOURS = [(230, 30, 30), (30, 30, 230)]
 CONV = "[conv] filters=16 size=3 pad=1 batch_normalize=1 activation=leaky"
@@ -36,6 +37,12 @@ def write_data():
     Path("set.names").write_text("red\nblue\n")
     Path("set.data").write_text("classes=2\ntrain=images/train\nvalid=images/valid\nnames=set.names\nsavelast=5\n")
     return Path("set.data")
+
+
+def write_pretrained(folder):
+    folder.mkdir()
+    head = "[conv] filters=20 activation=linear [yolo] classes=5 num=2 anchors=8,8,20,20 max=1"
+    return Files(*write_model(folder, f"{BODY} {head}", width=64, height=64, net="batch=64 mosaic=1 steps=5"))
 
 
 def cfg_for(iterations, head=YOLO, net=""):

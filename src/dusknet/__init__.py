@@ -13,11 +13,28 @@ if TYPE_CHECKING:
     from dusknet.evaluation.scoring import Scores, evaluate
     from dusknet.inference.model import Model, load
     from dusknet.inference.streaming import Frame
+    from dusknet.training.run import Run, train
     from dusknet.vision.detections import Detections
 
-__all__ = ["Detections", "DusknetError", "DusknetWarning", "Frame", "Model", "Scores", "evaluate", "load"]
+__all__ = [
+    "Detections",
+    "DusknetError",
+    "DusknetWarning",
+    "Frame",
+    "Model",
+    "Run",
+    "Scores",
+    "evaluate",
+    "load",
+    "train",
+]
 __version__ = "0.1.0"
-_MODULES = {"Scores": "evaluation.scoring", "evaluate": "evaluation.scoring"}
+_MODULES = {
+    "Run": "training.run",
+    "train": "training.run",
+    "Scores": "evaluation.scoring",
+    "evaluate": "evaluation.scoring",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -26,7 +26,7 @@ def test_the_next_command_works_as_typed(capsys):
     assert Path("backup/my set_final.weights").exists()
 
 
-def test_an_earlier_cfg_is_never_replaced(capsys):
+def test_an_earlier_cfg_is_never_replaced(pretrained, capsys):
     assert cli.run(["new", "my set.data"]) == 0
     first = Path("my set.cfg").read_text()
     assert cli.run(["new", "my set.data", "--size", "64"]) == 1

@@ -7,6 +7,7 @@ import pytest
 
 from dusknet.errors import DusknetWarning
 from dusknet.training.metrics import read_history
+from dusknet.training.records import Progress
 
 from runs import cfg_for, training
 
@@ -79,4 +80,7 @@ def test_rows_are_read_as_spreadsheets_save_them(tmp_path, form):
         "iteration,loss,average_loss,rate,seconds,map50\n1,2.5,2.5,1E-05,0.25,\n2,1.5,2.4,0.001,0.5,0.75\n3,1,1,1,1,\n"
     )
     (tmp_path / "m.csv").write_bytes(RESAVED[form](text))
-    assert read_history(tmp_path / "m.csv", 2) == [(1, 2.5, 2.5, 1e-5, 0.25, None), (2, 1.5, 2.4, 0.001, 0.5, 0.75)]
+    assert read_history(tmp_path / "m.csv", 2) == [
+        Progress(1, 2.5, 2.5, 1e-5, 0.25),
+        Progress(2, 1.5, 2.4, 0.001, 0.5, 0.75),
+    ]

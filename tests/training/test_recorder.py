@@ -21,7 +21,7 @@ def test_quick_runs_save_less_often_unless_told(data, monkeypatch, line, expecte
 
 
 @pytest.mark.filterwarnings("ignore::dusknet.errors.DusknetWarning")
-@pytest.mark.parametrize("failing", range(2, 21))
+@pytest.mark.parametrize("failing", range(2, 25))
 def test_a_disk_that_fills_at_any_write_loses_nothing(data, monkeypatch, failing):
     monkeypatch.setattr("dusknet.training.recorder.draw_chart", lambda *_: None)  # it takes most of the time
     cfg, replace, writes = cfg_for(7, net="ema_alpha=0.5"), Path.replace, iter(range(10**6))
@@ -32,7 +32,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(data, monkeypatch, failing
             raise OSError(28, "No space left on device")
         return replace(draft, path)
 
-    with monkeypatch.context() as patch, pytest.raises(DusknetError, match=r"backup.net_\w+\.\w+: .*No space left"):
+    with monkeypatch.context() as patch, pytest.raises(DusknetError, match=r"backup.net\w*\.\w+: .*No space left"):
         patch.setattr(Path, "replace", filling)
         list(training(data, cfg, save_every=2))
     for name in files_of("backup"):
@@ -40,7 +40,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(data, monkeypatch, failing
     list(training(data, cfg, resume=True, save_every=2))
     assert files_of("backup") == files_of("whole")
     assert losses_in("backup") == losses_in("whole")
-    assert {path.name for path in Path("backup").glob(".*")} <= {".net.lock"}
+    assert {path.name for path in Path("backup").glob(".*")} <= {".net.lock", ".dusknet-outputs"}
 
 
 def test_a_chart_that_cannot_be_written_does_not_end_the_run(data):

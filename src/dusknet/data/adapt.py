@@ -35,14 +35,21 @@ def adapt(architecture: Architecture, data: Dataset, size: Size | None = None, i
     editor = CfgEditor(architecture.text)
     classes, size = len(data.names(None)), architecture.size(size)
     architecture.build(size)
-    _set_classes(editor, architecture, classes)
     samples = data.detector_samples("train", classes) if architecture.heads else []
-    _set_anchors(editor, architecture, samples, size)
+    fit_network(editor, architecture, classes, samples, size)
 
     # Darknet's rule of thumb: 2000 iterations a class, and no fewer than 6000 or than there are pictures.
     iterations = iterations or max(6000, 2000 * min(classes, 250), len(samples or data.pictures("train")))
     _set_schedule(editor, architecture, size, iterations)
     return editor.text()
+
+
+def fit_network(
+    editor: CfgEditor, architecture: Architecture, classes: int, samples: Sequence[DetectorSample], size: Size
+) -> None:
+    """Edits what depends on the dataset, but not on how it is trained: classes, filters, anchors and masks."""
+    _set_classes(editor, architecture, classes)
+    _set_anchors(editor, architecture, samples, size)
 
 
 def _set_classes(editor: CfgEditor, architecture: Architecture, classes: int) -> None:

@@ -25,9 +25,10 @@ class CfgEditor:
         if key in section.options:
             self._lines[section.options[key].number] = []
 
-    def cut(self, section: Section) -> None:
-        """Removes a section and all that follows it."""
-        self._lines = {number: lines for number, lines in self._lines.items() if number < section.header.number}
+    def keep(self, first: Section, stop: Section | None = None) -> None:
+        """Removes all that comes before the section `first`, and all from the section `stop` on."""
+        numbers = range(first.header.number, stop.header.number if stop else max(self._lines) + 1)
+        self._lines = {number: lines for number, lines in self._lines.items() if number in numbers}
 
     def text(self) -> str:
         """The edited cfg. Bytes that were not UTF-8, as in old comments, become question marks."""

@@ -21,6 +21,8 @@ class Net(Configurable):
     kind: ClassVar[str] = "net"
     aliases: ClassVar[tuple[str, ...]] = ("network",)
     training: ClassVar[Mapping[str, Any]] = {
+        # The model that training starts from, by name. The C program passes over this key.
+        "pretrained": "",
         # The optimiser
         "batch": 1,
         "subdivisions": 1,

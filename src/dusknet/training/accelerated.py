@@ -28,7 +28,7 @@ def native_training_is_faster(task: Task) -> bool:
     tensors = toposort(net.outputs)
     covered = sum(flops_of(x) for x in tensors if is_differentiable(x)) >= _LEAST_SHARE * sum(map(flops_of, tensors))
     long_enough = samples * sum(y.size for y in net.outputs) >= _LEAST_VALUES * len(net.outputs) * (
-        1 if task.steady else _SIZES
+        1 if task.has_fixed_size else _SIZES
     )
     return covered and long_enough and not net.states
 

@@ -25,7 +25,7 @@ from dusknet.training.records import Progress, as_table, from_table
 
 FORMAT = "dusknet training state"
 VERSIONS = ("1", "2")
-"""Version 2 adds the history, and `TrainingState`'s last two fields."""
+"""Version 2 adds the history, and `TrainingState`'s fields from `best_iteration` on."""
 
 
 class TrainingState(NamedTuple):
@@ -40,6 +40,12 @@ class TrainingState(NamedTuple):
     best_iteration: int | None = None
     validation: str | None = None
     """The `Task.validation_digest` under which `best` was scored."""
+    last_iteration: int | None = None
+    """Where a recipe's run ends, if its budget has moved that from the cfg's `max_batches`."""
+    gain_iteration: int = 0
+    """The last iteration at which the score rose by enough to count."""
+    is_cooling: bool = False
+    """Whether the run is ending early, because its score has stopped rising."""
 
 
 class Checkpoint(NamedTuple):

@@ -3,14 +3,19 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
+from dusknet.data.splits import list_path
 from dusknet.errors import DusknetError, naming, warn
-from dusknet.formats.files import replacing
+from dusknet.formats.files import read_text, replacing
+from dusknet.formats.outputs import is_replaceable, writing
+
+_REPORTS = ("metrics.csv", "scores.json", "chart.png", "batch.jpg")
 
 
 class FolderInUseError(DusknetError):
@@ -27,10 +32,10 @@ class RunFolder:
     def __init__(self, path: Path, stem: str) -> None:
         self.path, self.stem = path, stem
         self.last, self.best = self.weights("last"), self.weights("best")
-        self.metrics, self.chart, self.batch = (
-            path / f"{stem}_{ending}" for ending in ("metrics.csv", "chart.png", "batch.jpg")
-        )
-        endings = r"(last|best|final|ema|[0-9]+)\.weights|last\.safetensors|metrics\.csv|chart\.png|batch\.jpg"
+        self.cfg, self.names = path / f"{stem}.cfg", path / f"{stem}.names"
+        self.metrics, self.scores, self.chart, self.batch = (path / f"{stem}_{ending}" for ending in _REPORTS)
+        reports = "|".join(map(re.escape, _REPORTS))
+        endings = rf"(last|best|final|ema|[0-9]+)\.weights|last\.safetensors|{reports}"
         self._names = rf"{re.escape(stem)}_({endings})"
 
     def weights(self, suffix: str | int) -> Path:
@@ -81,12 +86,23 @@ class RunFolder:
         subfolder = self.next_subfolder()
         with naming(subfolder, "make"):
             subfolder.mkdir()
+        companions = (self.cfg, self.names, list_path(self.cfg, "train"), list_path(self.cfg, "valid"))
+        for path in filter(Path.is_file, companions):  # copied, since the new run or its dataset may be reading them
+            with naming(path, "copy"):
+                shutil.copyfile(path, subfolder / path.name)
         # Once `_last` has gone, --resume cannot take up a run that is half moved.
         for path in sorted(files, key=lambda path: path.stem != self.last.stem):
             with naming(path, "move"):
                 path.rename(subfolder / path.name)
         with suppress(OSError):  # if a spreadsheet holds it, `Metrics` keeps a copy when it is free
             self.metrics.rename(subfolder / self.metrics.name)
+
+    def complete(self, texts: Mapping[Path, str]) -> list[Path]:
+        """Writes the cfg, names and lists that go with the weights. Returns those whose place a user's file has."""
+        for path in filter(is_replaceable, texts):
+            with writing(path) as draft:
+                draft.write_bytes(texts[path].encode("utf-8", "surrogateescape"))
+        return [path for path, text in texts.items() if not can_hold(path, text)]
 
     def _matching(self, pattern: str) -> list[Path]:
         """The files whose names match. Where the file system ignores case, Net.cfg's files are net.cfg's too."""
@@ -99,6 +115,13 @@ class RunFolder:
         with suppress(OSError):
             return path.samefile(self.path / (self.stem + path.name[len(self.stem) :]))
         return False
+
+
+def can_hold(path: Path, text: str) -> bool:
+    """Whether `path` may be given this text, or says the same already."""
+    with suppress(DusknetError):
+        return is_replaceable(path) or read_text(path).split() == text.lstrip("\N{BYTE ORDER MARK}").split()
+    return False
 
 
 def stamp(path: Path) -> tuple[int, int] | None:

@@ -1,127 +1,106 @@
 """A training run, as a stream of events that any interface can show."""
 
 import functools
+import math
 import secrets
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from dusknet.errors import DusknetError, NotFiniteError, needing
+from dusknet.errors import DusknetError, NotFiniteError, needing, warn
 
 with needing("train"):
     import filelock  # noqa: F401
     import safetensors  # noqa: F401
     import torch
 
-from dusknet.data.datasets import Dataset
-from dusknet.data.discovery import open_dataset
-from dusknet.data.survey import Survey
 from dusknet.inference.model import Model, Settings
-from dusknet.layers.architecture import Architecture
 from dusknet.layers.parameters import Parameters
 from dusknet.nn import Network
+from dusknet.training.budget import Budget
 from dusknet.training.checkpoint import TrainingState
 from dusknet.training.distributed.process_group import ProcessGroup, RankLostError, assign_device
 from dusknet.training.distributed.spawn import spawned_ranks
-from dusknet.training.folder import FolderInUseError, RunFolder
+from dusknet.training.folder import FolderInUseError, can_hold
+from dusknet.training.inputs import read_inputs
 from dusknet.training.method import Method
 from dusknet.training.options import Options
-from dusknet.training.recorder import Recorder, SavePeriods
+from dusknet.training.recorder import Recorder
 from dusknet.training.records import Progress
 from dusknet.training.schedule import Schedule
 from dusknet.training.start import Start, Starter
 from dusknet.training.step import TrainStep
-from dusknet.training.support import check_trainable
-from dusknet.training.tasks.base import Batch, Task
-from dusknet.training.tasks.characters import CharacterTask
-from dusknet.training.tasks.classifier import ClassifierTask
-from dusknet.training.tasks.detector import DetectorTask
+from dusknet.training.tasks.base import Batch, Report
 from dusknet.utils.cores import default_threads
 from dusknet.utils.prefetch import prefetching_map
+
+_RECIPE_VALIDATIONS = 8
 
 
 class Training:
     """A run. Making one reads and checks everything, and changes no file; iterating it trains."""
 
-    def __init__(self, data: Path, cfg: Path, options: Options, group: ProcessGroup | None = None) -> None:
-        self.architecture = architecture = Architecture(cfg)
-        check_trainable(architecture)
-        self.notes: list[str] = []
-        """Lines for the user to read before the run."""
+    def __init__(self, data: Path, cfg: Path | None, options: Options, group: ProcessGroup | None = None) -> None:
+        """Without `cfg`, the run follows a recipe that is chosen from the data, within a budget."""
         self.saved: list[Path] = []
         """The weights files that the latest iteration wrote."""
-        self._options, self._stopping = options, False
+        self._stopping = False
         self.group, self.device = assign_device(options.device, group or ProcessGroup.launched())
         must_spawn = group is None and ProcessGroup.launched().size < self.group.size
         self._make_rank = functools.partial(Training, data, cfg, options) if must_spawn else None
         self._threads = options.threads or max(1, default_threads() // self.group.local_size)
-        self._schedule = Schedule(architecture)
-        self.iterations = self._schedule.iterations
-        files = open_dataset(data, options.encoding, options.names, options.exif) if architecture.net.width else None
-        self.task = self._task(files) if files else CharacterTask(architecture, data)
+        inputs = read_inputs(data, cfg, options, self._threads)
+        self.task, self.folder, self._periods, self._options, notes, self._companions = inputs
+        self.notes = list(notes)
+        """Lines for the user to read before the run."""
+        self.architecture = architecture = self.task.architecture
+        self.cfg = architecture.path
+        """The cfg that the weights go with: the folder's copy, once there is one."""
         self.task.for_gpu = self.device.type == "cuda"
-        self.folder = RunFolder(options.backup or (files.backup if files else Path("backup")), options.stem or cfg.stem)
-        self._periods = SavePeriods(
-            files.count("savelast") if files else None,
-            options.save_every or (files.count("saveweights") if files else None),
-        )
+        self._schedule = Schedule(architecture)
+        self._budget = None if cfg else Budget(self.task, options)
         self._score_every = max(100, options.score_epochs * self.task.epoch // self.task.rows)
-
+        if self._budget:
+            self._score_every = max(100, self._schedule.iterations // _RECIPE_VALIDATIONS)
         if self.task.per_pass * self.task.subdivisions < self.group.size * self.task.unit:
-            raise DusknetError(f"{cfg}: the batch is too small for {self.group.size} devices to share; raise it")
+            raise DusknetError(f"{self.cfg}: the batch is too small for {self.group.size} devices to share; raise it")
 
         seed = secrets.randbits(31) if options.seed is None else options.seed
         torch.manual_seed(seed)
         self.network = Network(architecture).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if not any(spec.learned for spec in self.network.specs):
-            raise DusknetError(f"{cfg}: the network has no weights to train")
+            raise DusknetError(f"{self.cfg}: the network has no weights to train")
         self.method = Method.choose(self.task, self.device, options.engine, options.precision)
         self._step = TrainStep(self.network, self.task, self.device, self.method, self._threads)
         self._start = self._find_start(seed) if self.group.is_leader else Start(TrainingState(0, seed))
         self.state = self._start.state
 
+    @property
+    def iterations(self) -> int:
+        """The last iteration, as it is planned now."""
+        return int(self.state.last_iteration or self.task.setting("max_batches"))
+
     def _find_start(self, seed: int) -> Start:
         """Loads the first weights, and notes the folder's files so that `_take_folder` can tell if they change."""
-        score = functools.partial(self._score, group=ProcessGroup())
+
+        def score(arrays: Parameters) -> float | None:
+            return report.score if (report := self._report(arrays, ProcessGroup())) else None
+
+        starter = Starter(self.network, self._step.optimiser, self.task, self.folder, self._options, score)
         with self.folder.locked():
             self._files_found = self.folder.files()
-            start = Starter(self.network, self._step.optimiser, self.task, self.folder, self._options, score).start(
-                seed
-            )
-        if start.note:
+            start = starter.start(seed)
+        if self._budget and not can_hold(self.cfg, self.architecture.text):
+            remedy = "train with it as --cfg, or choose another folder with --backup"
+            raise DusknetError(f"{self.cfg} is in the way of the recipe's cfg; {remedy}")
+        if start.note and (start.is_resumed or not self._budget):  # a recipe has said where it starts
             self.notes.append(start.note)
-        if not start.is_resumed and self.folder.saved_weights() and start.state.iteration < self.iterations:
+        if not start.is_resumed and self.folder.saved_weights() and start.state.iteration < self._schedule.iterations:
             self.notes.append(f"The earlier run's files move to {self.folder.next_subfolder()}")
-        return start
-
-    def _task(self, files: Dataset) -> Task:
-        """Checks the dataset, and makes the task that the cfg's heads call for."""
-        architecture, options = self.architecture, self._options
-        if not architecture.heads and architecture.build().outputs[-1].size != architecture.classes:
-            raise DusknetError(f"{architecture.path}: it gives a map; a classifier needs [avgpool] or [connected]")
-        keys = ["train", "valid"] if options.validate and "valid" in files.splits else ["train"]
-        survey, rest = Survey(files, architecture, keys, self._threads), (options.exif, self._threads)
-        survey.raise_or_warn()
-        if not architecture.heads:
-            return ClassifierTask(
-                architecture,
-                survey.names,
-                survey.classifier_samples["train"],
-                survey.classifier_samples.get("valid", []),
-                *rest,
-            )
-        detector = DetectorTask(
-            architecture,
-            survey.names,
-            survey.detector_samples["train"],
-            survey.detector_samples.get("valid", []),
-            *rest,
-        )
-        detector.iou = options.iou
-        if (most := detector.largest_scale) > 1:
-            self.notes.append(f"With random, sides grow up to {most:g} times; if memory runs out, raise subdivisions")
-        return detector
+        state = self._budget.started(start.state) if self._budget else start.state._replace(last_iteration=None)
+        return start._replace(state=state)
 
     def stop(self) -> None:
         """Asks the run to save and end after the current iteration. A signal handler may call it."""
@@ -150,6 +129,10 @@ class Training:
         self.folder.remove_drafts()
         if not self._start.is_resumed:
             self.folder.set_aside()
+        taken = self.folder.complete(self._companions)
+        for path in taken:
+            warn(f"{path} is not this run's, and stays as it is; for a folder that is complete, give another --backup")
+        self.cfg = self.cfg if self.folder.cfg in taken else self.folder.cfg
         recorder = Recorder(self.folder, self.network, self._step, self.task, self._periods, self._start.history)
         stack.enter_context(closing(recorder.metrics))
         if self.state.loss_scaling:
@@ -171,15 +154,17 @@ class Training:
             self._step.scaler.load_state_dict(self.state.loss_scaling)
 
     def _iterations(self, recorder: Recorder | None) -> Iterator[Progress]:
-        remaining, seed = range(self.state.iteration + 1, self.iterations + 1), self.state.seed
-        if not remaining:
+        if self.state.iteration >= self.iterations:
             return
+        remaining = range(self.state.iteration + 1, sys.maxsize if self._budget else self.iterations + 1)
+        seed = self.state.seed
         start, loaded = time.perf_counter(), self._loaded(remaining)
         batches = next(loaded)
         if recorder:
             recorder.show_batch(batches)
         for iteration in remaining:
-            rate, failure = self._schedule(iteration, seed), None
+            self._schedule.iterations = self.iterations
+            rate, failure, report = self._schedule(iteration, seed), None, None
             try:
                 result = self._step(batches, iteration, seed, rate, self.group, self._stopping)
             except RankLostError:
@@ -197,15 +182,19 @@ class Training:
             self.state = self.state._replace(iteration=iteration, average_loss=average)
             progress = Progress(iteration, loss, average, rate, time.perf_counter() - start)
             try:
-                progress = progress._replace(score=self._validate())
+                self.state = self._paced(progress.seconds)
+                report = self._validate()
             except Exception as error:
                 failure = error
+            progress = progress._replace(score=report.score if report else None, iterations=self.iterations)
+            if recorder and report and self.state.best_iteration == iteration:
+                recorder.save_scores({"iteration": iteration, **report.figures})
             stopping |= self._stopping and self.group.size == 1  # several ranks agree on it in the next all-reduce
             self.saved = recorder.record(progress, self.state, stopping or bool(failure)) if recorder else []
             if failure:
                 raise failure
             yield progress
-            if stopping:
+            if stopping or iteration == self.iterations:
                 return
             start = time.perf_counter()
 
@@ -222,25 +211,33 @@ class Training:
             load, iterations, 2, functools.partial(torch.cuda.set_device, torch.cuda.current_device())
         )
 
-    def _validate(self) -> float | None:
-        """Scores the validation set if that is due, and notes a new best score in the state."""
+    def _paced(self, seconds: float) -> TrainingState:
+        """The state with the last iteration that the budget allows. Ranks follow the leader's clock."""
+        if not (self._budget and self._budget.deadline):
+            return self.state
+        return self.group.broadcast(self._budget.paced(self.state, seconds))
+
+    def _validate(self) -> Report | None:
+        """Scores the validation set if that is due, and notes in the state what follows from the score."""
         iteration, best = self.state.iteration, self.state.best
         due = iteration % self._score_every == 0 and iteration >= self.task.setting("burn_in")
         if not self.task.metric or not (due or iteration == self.iterations):
             return None
         self._step.release()
-        if (score := self._score(self.network.arrays(), self.group)) is None:
-            return 0.0
-        if best is None or score >= best:
-            self.state = self.state._replace(
-                best=score, best_iteration=iteration, validation=self.task.validation_digest
-            )
-        return score
+        if (report := self._report(self.network.arrays(), self.group)) is None:
+            return Report(0.0, {})
+        gain = math.inf if best is None else report.score - best
+        if gain >= -(self._budget.noise if self._budget and iteration == self.iterations else 0):
+            digest = self.task.validation_digest
+            self.state = self.state._replace(best=report.score, best_iteration=iteration, validation=digest)
+        if self._budget:
+            self.state = self.group.broadcast(self._budget.scored(self.state, gain))
+        return report
 
-    def _score(self, arrays: Parameters, group: ProcessGroup) -> float | None:
-        """The validation score, or None at an overflow, which batch norm's early statistics can cause."""
+    def _report(self, arrays: Parameters, group: ProcessGroup) -> Report | None:
+        """The validation's result, or None at an overflow, which batch norm's early statistics can cause."""
         settings = Settings(device=str(self.device), threads=self._threads, exif=self._options.exif)
         try:
-            return self.task.score(Model(self.architecture, arrays, self.task.names, settings), group)
+            return self.task.report(Model(self.architecture, arrays, self.task.names, settings), group)
         except NotFiniteError:
             return None

@@ -36,7 +36,9 @@ class Method(NamedTuple):
             return cls("native")
         if device.type == "cuda":
             half = torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-            return cls("torch", half, _can_compile() and task.steady and not recurrent) if fast else cls("torch")
+            return (
+                cls("torch", half, _can_compile() and task.has_fixed_size and not recurrent) if fast else cls("torch")
+            )
         if device.type != "cpu":
             return cls("torch")
         # Vector bfloat16 at most halves the arithmetic, as Winograd does already; matrix units go further.

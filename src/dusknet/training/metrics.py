@@ -16,7 +16,7 @@ import webencodings
 from dusknet.errors import DusknetError, naming, warn
 from dusknet.formats.files import replacing
 from dusknet.training.folder import stamp, unused
-from dusknet.training.records import Progress, from_table
+from dusknet.training.records import COLUMNS, Progress, from_table
 
 
 class Metrics:
@@ -24,7 +24,7 @@ class Metrics:
 
     def __init__(self, path: Path, metric: str, history: Sequence[Progress]) -> None:
         self.history = list(history)
-        self._path, self._header = path, ",".join([*Progress._fields[:-1], metric]) + "\r\n"
+        self._path, self._header = path, ",".join([*COLUMNS[:-1], metric]) + "\r\n"
         self._stamp: tuple[int, int] | None = None
         """The file's stamp when it last had every row; None while it is behind."""
         self.catch_up()
@@ -82,7 +82,7 @@ class Metrics:
 
 
 def _line(progress: Progress) -> str:
-    figures = ("" if value is None else f"{value:.6g}" for value in progress[1:])
+    figures = ("" if value is None else f"{value:.6g}" for value in progress[1 : len(COLUMNS)])
     return ",".join([str(progress.iteration), *figures]) + "\r\n"
 
 
@@ -98,7 +98,7 @@ def read_history(path: Path, iterations: int) -> list[Progress]:
     for line in lines:
         with suppress(ValueError, csv.Error):  # the header, a title, or a row that a crash has damaged
             cells = dict(zip(names, next(csv.reader([line], delimiter=delimiter)), strict=False))
-            row = [float(cells.get(name, "").replace(",", ".").strip() or "nan") for name in Progress._fields]
+            row = [float(cells.get(name, "").replace(",", ".").strip() or "nan") for name in COLUMNS]
             if all(map(math.isfinite, row[:-1])) and row[0] <= iterations:
                 rows[row[0]] = row
     return from_table(np.array(sorted(rows.values())))

@@ -1,13 +1,15 @@
 """Writes a run's files: when each is due, and in an order that a kill or a full disk cannot harm."""
 
+import json
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dusknet.errors import DusknetError, warn
+from dusknet.formats.files import replacing
 from dusknet.layers import parameters
 from dusknet.nn import Network
 from dusknet.training.checkpoint import TrainingState, saving
@@ -41,10 +43,10 @@ class Recorder:
         history: Sequence[Progress],
     ) -> None:
         self._folder, self._network, self._step, self._task = folder, network, step, task
-        self._iterations, self._metric = task.setting("max_batches"), task.metric or "score"
+        self._max_batches, self._metric = task.setting("max_batches"), task.metric or "score"
         self._last_every = periods.last or _LAST_EVERY
         self._pause = 0 if periods.last else _SECONDS_BETWEEN_SAVES
-        self._numbered_every = periods.numbered or (1000 if self._iterations < 10_000 else 10_000)
+        self._numbered_every = periods.numbered or (1000 if self._max_batches < 10_000 else 10_000)
         self._next_save = -math.inf
         self.metrics = Metrics(folder.metrics, self._metric, history)
 
@@ -72,22 +74,30 @@ class Recorder:
                 parameters.save(folder.weights("ema"), network.specs, network.arrays() | averages, network.seen)
             self.metrics.catch_up()
             with _warning_on_failure():
-                draw_chart(history, self._metric, folder.stem, self._iterations, folder.chart)
+                draw_chart(history, self._metric, folder.stem, self._last(state), folder.chart)
         return [*milestones, folder.last]
+
+    def save_scores(self, report: Mapping[str, Any]) -> None:
+        """Saves every validation figure of the best weights."""
+        with _warning_on_failure(), replacing(self._folder.scores) as draft:
+            draft.write_text(json.dumps(report, indent=2) + "\n", "utf-8")
+
+    def _last(self, state: TrainingState) -> int:
+        return int(state.last_iteration or self._max_batches)
 
     def _milestones(self, state: TrainingState) -> list[Path]:
         """The weights files, besides `_last`, that this iteration's weights belong in."""
         due: dict[str | int, bool] = {
             "best": state.iteration == state.best_iteration,
             state.iteration: state.iteration > 0 and state.iteration % self._numbered_every == 0,
-            "final": state.iteration == self._iterations,
+            "final": state.iteration == self._last(state),
         }
         return [self._folder.weights(suffix) for suffix, is_due in due.items() if is_due]
 
 
 @contextmanager
 def _warning_on_failure() -> Iterator[None]:
-    """Guards the writing of a picture, which a viewer may hold open, and which is not worth a run."""
+    """Guards the writing of a picture or a report, which a viewer may hold open, and which is not worth a run."""
     try:
         yield
     except DusknetError as error:

@@ -25,11 +25,17 @@ class Progress(NamedTuple):
     rate: float
     seconds: float
     score: float | None = None
+    iterations: int | None = None
+    """The run's last iteration, as it is planned now. It is not stored."""
+
+
+COLUMNS = Progress._fields[:-1]
+"""The fields that are stored, of which the score is the last."""
 
 
 def as_table(history: Sequence[Progress]) -> Array:
     """A row for each iteration, with NaN for a missing score."""
-    return np.array(history, np.float64).reshape(-1, len(Progress._fields))
+    return np.array([row[: len(COLUMNS)] for row in history], np.float64).reshape(-1, len(COLUMNS))
 
 
 def from_table(table: Array) -> list[Progress]:

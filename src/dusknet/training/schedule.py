@@ -16,6 +16,7 @@ class Schedule:
     def __init__(self, architecture: Architecture) -> None:
         self._setting = functools.cache(functools.partial(architecture.setting, None))
         self.iterations: int = self._setting("max_batches")
+        """The last iteration. A budget may move it."""
         section, policy = architecture.net_section, self._setting("policy")
         if self.iterations < 1:
             raise section.header.error("training needs max_batches, the number of iterations")

@@ -83,9 +83,8 @@ class Starter(NamedTuple):
         arrays = fitting_arrays(architecture, stored, source)
         fresh = sorted({spec.layer for spec in self.network.specs if spec.name not in arrays})
         initial = self.network.arrays() | initial_heads(architecture, self.network.arrays())
-        self.network.assign(
-            initial | (inherited_heads(architecture, initial, source, stored) if source else {}) | arrays
-        )
+        inherited = inherited_heads(architecture, initial, source, stored) if source else {}
+        self.network.assign(initial | inherited | arrays)
         new = f"; new are the layers {', '.join(map(str, fresh))}" if fresh else ""
         return Start(TrainingState(0, seed), f"Starting from {stored.path}{new}")
 

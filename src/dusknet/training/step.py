@@ -56,7 +56,7 @@ class TrainStep:
             self._forward = torch.compile(self._forward, dynamic=False)
         self._layout = torch.contiguous_format if method.engine == "native" else torch.channels_last
         self._torch_threads = 1 if method.engine == "native" else threads
-        torch.backends.cudnn.benchmark = task.steady  # cuDNN's search takes seconds for each input size
+        torch.backends.cudnn.benchmark = task.has_fixed_size  # cuDNN's search takes seconds for each input size
 
     def __call__(
         self, batches: Sequence[Batch], iteration: int, seed: int, rate: float, group: ProcessGroup, stopping: bool

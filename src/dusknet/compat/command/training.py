@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from dusknet.cli.terminal import say
-from dusknet.cli.train import begin, stopped_by_signals, where
+from dusknet.cli.train import announce, stopped_by_signals, where
 from dusknet.compat.command.arguments import Arguments
 from dusknet.compat.command.outputs import writing_fixed_name
 from dusknet.errors import DusknetError, naming, warn
@@ -82,7 +82,10 @@ def _train(arguments: Arguments, data: str, cfg: str, weights: str, line: LineFo
     except EarlierRunError as error:
         resuming = f"give {error.last} as the weights, without -clear, to go on with it, or " * bool(error.last)
         raise DusknetError(f"{error.path} is from an earlier run; {resuming}add -overwrite to start anew") from None
-    if not begin(training, "-clear"):
+    if not announce(training, "-clear"):
+        with stopped_by_signals(training):  # other ranks train in silence, and a leader without work must join them
+            for _ in training:
+                pass
         return 0
     print(f"Training on {where(training)}", file=sys.stderr)
     if arguments["show_imgs"]:

@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 
 from dusknet.engines.torch.engine import usable_device
-from dusknet.errors import DusknetError
+from dusknet.errors import DusknetError, warn
 
 T = TypeVar("T")
 
@@ -102,7 +102,7 @@ class ProcessGroup(NamedTuple):
 
 def assign_device(named: str | None, group: ProcessGroup) -> tuple[ProcessGroup, torch.device]:
     """The group, with a rank for each named device unless a launcher has made it, and this rank's device."""
-    names = [name.strip() for name in (named or ("cuda" if torch.cuda.is_available() else "cpu")).split(",")]
+    names = [name.strip() for name in (named or _default_device(group)).split(",")]
     if group.size == 1:
         group = ProcessGroup(size=len(names), local_size=len(names))
     elif names == ["cuda"]:
@@ -113,6 +113,17 @@ def assign_device(named: str | None, group: ProcessGroup) -> tuple[ProcessGroup,
     if device.type == "cuda" and device.index is not None:
         torch.cuda.set_device(device)
     return group, device
+
+
+def _default_device(group: ProcessGroup) -> str:
+    """The GPU if there is one. A single process takes the CPU where PyTorch cannot use that GPU."""
+    if not torch.cuda.is_available():
+        return "cpu"
+    try:
+        return str(usable_device("cuda")) if group.size == 1 else "cuda"
+    except DusknetError as error:
+        warn(f"training on the CPU, because {error}")
+        return "cpu"
 
 
 @contextmanager

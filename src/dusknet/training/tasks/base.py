@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -29,6 +29,14 @@ class Batch(NamedTuple):
     truth: torch.Tensor
 
 
+class Report(NamedTuple):
+    """The result of a validation."""
+
+    score: float
+    figures: dict[str, Any]
+    """Everything that was measured, under the keys of `dusknet eval --json`."""
+
+
 class Task:
     """A source of training batches, and the way to score a model."""
 
@@ -36,6 +44,7 @@ class Task:
     """The name of the validation score, if there is one."""
     epoch = 1
     """Samples in the training set."""
+    valid: Sequence[object] = ()
     for_gpu = False
     """Whether batches should come in pinned memory, and in few shapes."""
 
@@ -52,7 +61,7 @@ class Task:
         """Samples that must stay in one pass: under contrastive=1, pictures come in pairs."""
 
     @property
-    def steady(self) -> bool:
+    def has_fixed_size(self) -> bool:
         """Whether every iteration has the same input size."""
         return True
 
@@ -75,8 +84,8 @@ class Task:
         )
         return list(map(Batch, *parts))
 
-    def score(self, model: Model, group: ProcessGroup) -> float:
-        """The score of the whole validation set, of which each rank runs its shard."""
+    def report(self, model: Model, group: ProcessGroup) -> Report:
+        """The figures of the whole validation set, of which each rank runs its shard."""
         raise NotImplementedError
 
 

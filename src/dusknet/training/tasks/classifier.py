@@ -25,7 +25,7 @@ from dusknet.training.tasks.augment import (
     with_noise,
     within,
 )
-from dusknet.training.tasks.base import PictureTask
+from dusknet.training.tasks.base import PictureTask, Report
 from dusknet.vision.fit import Size
 from dusknet.vision.pictures import Pixels
 
@@ -35,12 +35,13 @@ class ClassifierTask(PictureTask[ClassifierSample]):
 
     metric: str | None = "top1"
 
-    def score(self, model: Model, group: ProcessGroup) -> float:
+    def report(self, model: Model, group: ProcessGroup) -> Report:
         confused = sum(
             group.all_gather(lambda: score_classifier(model, self.valid_shard(group)).confused),
             Counter[tuple[int, int]](),
         )
-        return sum(confused[index, index] for index in range(len(self.names))) / confused.total()
+        top_1 = sum(confused[index, index] for index in range(len(self.names))) / confused.total()
+        return Report(top_1, {"top1": top_1, "pictures": confused.total()})
 
     def plan(self, samples: Sequence[ClassifierSample], random: Random, size: Size) -> BatchPlan:
         count, augmentation = len(samples), self._augmentation.__getitem__

@@ -24,7 +24,7 @@ from dusknet.training.tasks.augment import (
     with_noise,
     within,
 )
-from dusknet.training.tasks.base import PictureTask
+from dusknet.training.tasks.base import PictureTask, Report
 from dusknet.vision.boxes import corners
 from dusknet.vision.fit import Size
 from dusknet.vision.pictures import Pixels
@@ -65,18 +65,19 @@ class DetectorTask(PictureTask[DetectorSample]):
         return 1.4 if self._head["random"] == 1 else self._head["random"]
 
     @property
-    def steady(self) -> bool:
+    def has_fixed_size(self) -> bool:
         return not self.largest_scale
 
     @property
     def scoring(self) -> tuple[object, ...]:
         return *super().scoring, self.iou
 
-    def score(self, model: Model, group: ProcessGroup) -> float:
+    def report(self, model: Model, group: ProcessGroup) -> Report:
         scores, *others = group.all_gather(lambda: score_detector(model, self.valid_shard(group), self.iou))
         for other in others:
             scores.extend(other)
-        return float(scores.report()[f"map{round(100 * self.iou)}"])
+        figures = scores.report()
+        return Report(figures[f"map{round(100 * self.iou)}"], figures)
 
     def size_at(self, seed: int, iteration: int) -> Size:
         """Under `random`, a new size every ten iterations; at the end the cfg's own, for batch norm to settle on."""
