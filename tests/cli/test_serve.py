@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,11 +13,15 @@ from servers import KEY, Client
 def test_serves_several_models_with_the_json_of_detect_until_sigterm(run):
     (expected,) = json.loads(run("detect a.png --weights net.weights --threshold 0.3 --json -").out)
     Path("key").write_text(KEY)
-    line = "-m dusknet serve --model net.weights --model again=net.weights --threshold 0.3 --port 0 --key-file key"
+    Path("runs/birds").mkdir(parents=True)
+    shutil.copy("net.cfg", "runs/birds")
+    shutil.copy("net.weights", "runs/birds/net_best.weights")
+    models = "--model runs/birds/ --model net.weights --model again=net.weights"
+    line = f"-m dusknet serve {models} --threshold 0.3 --port 0 --key-file key"
     with subprocess.Popen([sys.executable, *line.split()], stderr=subprocess.PIPE, text=True) as server:
         try:
             words, _, url = server.stderr.readline().strip().rpartition(" ")
-            assert words == "Serving net, again at" and url.startswith("http://127.0.0.1:")
+            assert words == "Serving birds, net, again at" and url.startswith("http://127.0.0.1:")
             with Client(url) as client:
                 files = {"image": ("a.png", Path("a.png").read_bytes())}
                 assert client.post("/detect?model=again", files=files, data={"api_key": KEY}).json() == expected
