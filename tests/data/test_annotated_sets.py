@@ -63,7 +63,7 @@ def test_pictures_that_nobody_labelled_or_listed_are_not_trained_on():
     write("set/ImageSets/Main/test.txt", "b")
     with pytest.warns(DusknetWarning) as warned:
         assert list(read_back("set")) == [("train", "a"), ("test", "b")]
-    assert sorted(str(each.message)[-5] for each in warned) == list("bcd")
+    assert {str(each.message)[-5] for each in warned} == set("bcd")
 
 
 def test_a_file_of_all_pictures_does_not_undo_the_splits():

@@ -8,6 +8,7 @@ from PIL import Image
 
 from dusknet.data.discovery import open_dataset
 from dusknet.data.splits import save_lists, with_saved_lists, with_validation
+from dusknet.data.survey import Survey
 
 from sample_data import BOX, write
 
@@ -62,6 +63,15 @@ def test_a_single_video_gives_its_end():
         add(f"set/frame{frame}", 0, shift=frame)
     data, note = with_validation(opened())
     assert stems(data, "valid") == {"frame17", "frame18", "frame19"} and "flatter" in note
+
+
+def test_warnings_outlast_the_split_and_count_once():
+    for number in range(20):
+        add(f"set/{number}", number)
+    Path("set/0.jpg").unlink()
+    Path("set/1.txt").unlink()
+    survey = Survey(with_validation(opened())[0], None, ["train", "valid"], 1)
+    assert [len(examples) for kind, examples in survey.warnings.items() if "label file" in kind] == [1, 1]
 
 
 def test_one_picture_is_not_split():

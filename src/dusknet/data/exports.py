@@ -19,7 +19,7 @@ class Export(Dataset):
         self._names: list[str] = read_names(request.names, None, request.encoding) if request.names else []
         self._pictures: dict[str, list[Path]] = {}
         self._opening = Findings(self.command("check"))
-        """What was found while opening, to be reported with the first split that is read."""
+        """What was found while opening, to be reported with any split that is read."""
 
     def _set_splits(self, listed: Mapping[str, Iterable[Path]]) -> None:
         """Keeps a picture that is listed in two splits in the later one, so that nothing is scored on its training."""
@@ -50,7 +50,6 @@ class Export(Dataset):
             raise DusknetError(f"{self.path}: {problem}; splits are known by the names of folders and label files")
         with self._gathering(findings) as found:
             found.extend(self._opening)
-            self._opening.warnings.clear()
         return self._pictures[split]
 
     def detector_samples(
@@ -68,7 +67,7 @@ class Export(Dataset):
     def classifier_samples(
         self, split: str, names: Sequence[str], findings: Findings | None = None
     ) -> list[ClassifierSample]:
-        raise DusknetError(f"{self.path}: it has boxes, so it is for a detector; a classifier takes a folder a class")
+        raise DusknetError(f"{self.path}: it has boxes, so it is for a detector; a classifier needs class folders")
 
     def includes(self, path: Path) -> bool:
         folders = {picture.parent for pictures in self._pictures.values() for picture in pictures}

@@ -1,5 +1,6 @@
 """The files of a labelling tool's export, and the search for a picture whose stated path is stale."""
 
+import filecmp
 import functools
 import itertools
 import os
@@ -64,7 +65,7 @@ class Folder:
             )
 
         first, second, *_ = sorted(candidates, key=fit, reverse=True)
-        if fit(first) == fit(second):
+        if fit(first) == fit(second) and not filecmp.cmp(first, second):
             raise DusknetError(f"{label_file}: its picture may be {first} or {second}; rename or move one")
         return first
 

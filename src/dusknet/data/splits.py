@@ -5,13 +5,15 @@ import hashlib
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dusknet.data.datasets import SPLITS, ClassifierSample, Dataset, DetectorSample
 from dusknet.data.findings import Findings
 from dusknet.data.folder import common_length
 from dusknet.data.near_duplicates import near_duplicate_groups
+from dusknet.errors import DusknetError
 from dusknet.formats.files import read_lines, replacing
 
 _SHARE, _LEAST_SHARE = 0.15, 0.1
@@ -31,25 +33,31 @@ class Resplit(Dataset):
         return self._whole.names(classes, cfg)
 
     def pictures(self, split: str, findings: Findings | None = None) -> list[Path]:
-        return [path for path in self._whole.pictures(*self._source(split, findings)) if self._has(split, path)]
+        with self._reading(split, findings) as (source, found):
+            return [path for path in self._whole.pictures(source, found) if self._has(split, path)]
 
     def detector_samples(
         self, split: str, classes: int | None, findings: Findings | None = None
     ) -> list[DetectorSample]:
-        source, findings = self._source(split, findings)
-        return [each for each in self._whole.detector_samples(source, classes, findings) if self._has(split, each.path)]
+        with self._reading(split, findings) as (source, found):
+            return [
+                each for each in self._whole.detector_samples(source, classes, found) if self._has(split, each.path)
+            ]
 
     def classifier_samples(
         self, split: str, names: Sequence[str], findings: Findings | None = None
     ) -> list[ClassifierSample]:
-        source, findings = self._source(split, findings)
-        return [each for each in self._whole.classifier_samples(source, names, findings) if self._has(split, each.path)]
+        with self._reading(split, findings) as (source, found):
+            return [
+                each for each in self._whole.classifier_samples(source, names, found) if self._has(split, each.path)
+            ]
 
-    def _source(self, split: str, findings: Findings | None) -> tuple[str, Findings | None]:
-        """The whole's split to read, and where its findings go. They are reported with train, so not with valid too."""
-        if split == "valid" and findings and (findings.errors or findings.warnings):
-            findings = Findings("")
-        return "train" if split == "valid" else split, findings
+    @contextmanager
+    def _reading(self, split: str, findings: Findings | None) -> Iterator[tuple[str, Findings]]:
+        """The whole dataset's split to read, and findings for it. Train and valid share theirs, which count once."""
+        with self._gathering(findings) as found:
+            yield "train" if split == "valid" else split, (own := Findings(""))
+            found.extend(own)
 
     def _has(self, split: str, picture: Path) -> bool:
         return split == "test" or (picture in self._valid) == (split == "valid")
@@ -84,16 +92,20 @@ def with_validation(data: Dataset, threads: int = 1, saved: Path | None = None) 
     if not valid or not any(classes[picture] for picture in valid):
         return data, "There are too few pictures to set some aside for validation, so the run is not scored"
     line = f"No validation split was given, so {len(valid):,} of the {len(classes):,} training pictures are set aside"
-    absent = set().union(*classes.values()).difference(*(classes[picture] for picture in valid))
-    rare = ", ".join(data.names()[class_id] for class_id in sorted(absent)[:5]) if absent else ""
-    return Resplit(data, valid), f"{line}, {note}" + (f". Too rare to be among them: {rare}" if rare else "")
+    if absent := set().union(*classes.values()).difference(*(classes[picture] for picture in valid)):
+        names = {}
+        with suppress(DusknetError):  # a .data file may leave the classes to the cfg
+            names = dict(enumerate(data.names(data.count("classes"))))
+        note += ". Too rare to be among them: " + ", ".join(names.get(each, str(each)) for each in sorted(absent)[:9])
+    return Resplit(data, valid), f"{line}, {note}"
 
 
 def _classes_of_pictures(data: Dataset) -> dict[Path, set[int]]:
     """The classes in each training picture. Warnings are left to the checks that follow."""
     found = Findings(data.command("check"))
     if data.is_classifier:
-        classes = {path: {class_id} for path, class_id in data.classifier_samples("train", data.names(), found)}
+        samples = data.classifier_samples("train", data.names(data.count("classes")), found)
+        classes = {path: {class_id} for path, class_id in samples}
     else:
         classes = {each.path: set(map(int, each.labels[:, 0])) for each in data.detector_samples("train", None, found)}
     found.warnings.clear()

@@ -22,15 +22,18 @@ def parse_label_studio(tasks: Any, path: Path) -> Document:
         for task in tasks:
             if (regions := _regions(task)) is None:
                 continue
-            matches = (_PICTURE.fullmatch(value) for value in task.get("data", task).values() if isinstance(value, str))
-            if not (picture := next(filter(None, matches), None)):
-                raise ValueError(f"task {task.get('id', '')} names no picture")
             first = regions[0] if regions else {}
             width, height = stated_size(first.get("original_width"), first.get("original_height"))
             size = (width or 100, height or 100)
             boxes = [box for region in regions for box in _boxes(region, size)]
-            annotations.append(Annotation(unquote(picture[1]), size, boxes, is_scaled=True))
+            annotations.append(Annotation(_picture(task.get("data", task)), size, boxes, is_scaled=True))
     return Document([], annotations)
+
+
+def _picture(fields: dict[str, Any]) -> str:
+    """The path in a task's address of its picture, under whatever key."""
+    matches = (_PICTURE.fullmatch(value) for value in fields.values() if isinstance(value, str))
+    return unquote(match[1] if (match := next(filter(None, matches), None)) else fields["image"].strip())
 
 
 def _regions(task: dict[str, Any]) -> list[dict[str, Any]] | None:
