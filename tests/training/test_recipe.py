@@ -87,6 +87,12 @@ def test_without_a_network_it_starts_from_scratch_and_says_so(data, monkeypatch)
         recipe_for(data, model="yolov4-tiny")
 
 
+def test_a_network_with_weights_for_each_cell_keeps_its_size(data):
+    _, weights = write_model(".", f"{BODY} [connected] output=5 [softmax]", width=32, height=24, net="letter_box=1")
+    chosen = recipe_for(write("set.data", "train=images/train\nlabels=set.names\n"), weights=weights).architecture
+    assert (chosen.size(), chosen.classes, chosen.net.letter_box) == ((32, 24), 2, True)
+
+
 def test_boxes_cannot_start_from_a_classifier(data):
     _, weights = write_model(".", f"{BODY} {CLASSIFIER}")
     with pytest.raises(DusknetError, match="needs a detector"):

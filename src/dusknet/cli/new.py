@@ -28,6 +28,7 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from dusknet.data.adapt import TEMPLATES
     from dusknet.data.discovery import open_dataset
     from dusknet.formats.outputs import writing
 
@@ -39,7 +40,7 @@ def run(arguments: Namespace) -> None:
     # Weights that were trained with a cfg need its anchors, which a later run on more data would not make again.
     with writing(out, reproducible=False) as draft:
         draft.write_text(text, "utf-8")
-    start = ["--model", arguments.model] if arguments.model not in (None, *NAMES) else []
+    start = ["--model", arguments.model] if arguments.model not in (None, *NAMES, *TEMPLATES) else []
     say(f"Wrote {out}. Next: {data.command('train', '--cfg', out, *start)}")
 
 

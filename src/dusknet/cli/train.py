@@ -3,6 +3,7 @@
 import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import timedelta
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from dusknet.training.records import Progress
     from dusknet.training.run import Run
 
-_LOG_SECONDS = 10
+_LOG_SECONDS, _TIMED_ITERATIONS = 10, 1000
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -168,8 +169,8 @@ def _progress_lines(training: "Training") -> Iterator[Callable[["Progress"], Non
     """Yields a function that shows an iteration: as a live line on a terminal, or in a log every so often."""
     import rich.progress as rich
 
-    live, first, start = sys.stdout.isatty(), training.state.iteration, time.monotonic()
-    score, logged = "", -float("inf")
+    live, score, logged = sys.stdout.isatty(), "", -float("inf")
+    times: deque[float] = deque(maxlen=_TIMED_ITERATIONS)  # from the end of the first iteration, which compiles
     columns = rich.BarColumn(None), rich.MofNCompleteColumn(), rich.TextColumn("{task.description}")
 
     def show(progress: "Progress") -> None:
@@ -177,13 +178,15 @@ def _progress_lines(training: "Training") -> Iterator[Callable[["Progress"], Non
         now, left = time.monotonic(), training.iterations - progress.iteration
         if progress.score is not None:
             score = f"  {training.task.metric} {progress.score:.4f} (best {training.state.best or 0:.4f})"
-        remaining = timedelta(seconds=round((now - start) / (progress.iteration - first) * left))
-        text = f"loss {progress.average_loss:.4g}  rate {progress.rate:.3g}{score}  {remaining} left"
+        times.append(now)
+        text = f"loss {progress.average_loss:.4g}  rate {progress.rate:.3g}{score}"
+        if len(times) > 1:
+            text += f"  {timedelta(seconds=round((now - times[0]) / (len(times) - 1) * left))} left"
         bar.update(line, total=training.iterations, completed=progress.iteration, description=text)
         if progress.score is not None or (not live and (now - logged > _LOG_SECONDS or not left)):
             say(f"{progress.iteration}/{training.iterations}  {text}")
             logged = now
 
     with rich.Progress(*columns, disable=not live) as bar:
-        line = bar.add_task("", total=training.iterations, completed=first)
+        line = bar.add_task("", total=training.iterations, completed=training.state.iteration)
         yield show

@@ -68,6 +68,7 @@ def read_inputs(path: Path, cfg: Path | None, options: Options, threads: int) ->
         architecture, weights, reasons = choose_recipe(
             survey, folder.cfg, model=options.model, weights=options.weights, size=options.size, epochs=options.epochs
         )
+        notes += [f"{folder.last} does not exist yet, so a new run starts"] * (options.resume and not options.clear)
         options, notes = options._replace(weights=weights, clear=True, resume=False), notes + reasons
     task = _task(architecture, survey, options, threads)
     if isinstance(task, DetectorTask) and (most := task.largest_scale) > 1:

@@ -88,7 +88,9 @@ def choose_recipe(
     pictures, boxes = [sample.path for sample in survey.samples["train"]], survey.detector_samples.get("train", [])
     start = _choose_start(model, weights, is_detector=bool(boxes))
     template, editor = start.template, CfgEditor(start.template.text)
-    size, size_reason = (size, "as given") if size else _choose_size(pictures, boxes)
+    size_reason = "as given" if size else "the only one that this network takes"
+    if not (size or any(layer.sized_weights for layer in template.layers)):
+        size, size_reason = _choose_size(pictures, boxes)
     template.specs_at(size := template.size(size))
     fit_network(editor, template, len(survey.names), boxes, size)
 
@@ -101,11 +103,12 @@ def choose_recipe(
     flip = len(survey.names) == 1
 
     net: dict[str, object] = {"width": size[0], "height": size[1], "channels": template.net.channels}
-    net |= {"pretrained": start.name, "batch": batch, "max_batches": iterations, "burn_in": min(30, iterations // 10)}
+    net |= {"letter_box": int(template.net.letter_box) or None, "pretrained": start.name}
+    net |= {"batch": batch, "max_batches": iterations, "burn_in": min(30, iterations // 10)}
     net |= {"learning_rate": rate, **_NET, "flip": int(flip)}
     net |= {} if boxes else _CROPS | {"max_crop": size[0] * 5 // 4}
     _set_layers(editor, template)
-    frozen = _last_fine_layer(template, size) if start.weights else None
+    frozen = _last_frozen_layer(template, size) if start.weights else None
     if frozen is not None:
         editor.set(template.sections[frozen], "stopbackward", 1)
 
@@ -126,20 +129,19 @@ def choose_recipe(
 def _choose_start(model: str | Path | None, weights: Path | None, *, is_detector: bool) -> _Start:
     """The given model; or else the default one, or a small network from scratch if that cannot be fetched."""
     try:
-        files = find_files(model, weights)
+        files = zoo.Files(TEMPLATES[str(model)], weights) if model in TEMPLATES else find_files(model, weights)
     except DusknetError as error:
         if model or weights:
             raise
         cost = f"takes {_SCRATCH_FACTOR} times the epochs, and on a small dataset scores far lower"
         warn(f"{str(error).partition(', or give')[0]}. Until then training starts from scratch, which {cost}")
-        small = TEMPLATES["compact" if is_detector else "classifier"]
-        return _Start(Architecture(small), None, f"random weights in the small template {small.stem}")
+        return _choose_start("compact" if is_detector else "classifier", None, is_detector=is_detector)
     template, name = Architecture(files.cfg), None if weights else str(model or zoo.DEFAULT)
     if not template.net.width or (is_detector and not template.heads):
         kind = "a detector" if is_detector else "a network that takes pictures"
         raise DusknetError(f"{files.cfg}: this data needs {kind} to start from, such as --model {zoo.DEFAULT}")
     reason = "as given" if model or weights else "which has learned everyday objects and is quick"
-    reason = f"{weights or name}, {reason}"
+    reason = f"{weights or name}, {reason if files.weights else 'from random weights'}"
     if template.heads and not is_detector:
         template, reason = _as_classifier(template), f"the backbone of {reason}"
     return _Start(template, files.weights, reason, name if name in zoo.NAMES else None)
@@ -187,7 +189,7 @@ def _set_layers(editor: CfgEditor, template: Architecture) -> None:
             editor.set(template.sections[index], key, value)
 
 
-def _last_fine_layer(template: Architecture, size: Size) -> int | None:
+def _last_frozen_layer(template: Architecture, size: Size) -> int | None:
     """The layer that first goes below a quarter of the input's width. Those up to it cost most and change least."""
     outputs = template.build(size).outputs
     coarse = next((index for index, y in enumerate(outputs) if y.shape[-1] * _FROZEN_STRIDE < size[0]), None)

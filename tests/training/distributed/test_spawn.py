@@ -99,7 +99,7 @@ def test_shards_together_give_the_whole_and_overwrite_nothing(tmp_path, monkeypa
         assert cli.run(words + shard) == 0
     parts = [frame for path in Path().glob("r.*-of-*.json") for frame in json.loads(path.read_text())]
     assert sorted(parts, key=lambda frame: frame["frame_id"]) == json.loads(Path("r.json").read_text())
-    assert len(list(Path("out").glob("*-of-3/*.png"))) == 4
+    assert len(list(Path("out").glob("*-of-3/in*/same.png"))) == 4
     with pytest.raises(SystemExit):
         cli.run([*words, "--shard", "3/3"])
 
