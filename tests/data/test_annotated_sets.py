@@ -66,6 +66,18 @@ def test_pictures_that_nobody_labelled_or_listed_are_not_trained_on():
     assert {str(each.message)[-5] for each in warned} == set("bcd")
 
 
+@pytest.mark.parametrize("place", ["ImageSets/Main", "ImageSets", "."])
+@pytest.mark.parametrize(
+    "line", ["b\u00e9.1", "b\u00e9.1.JPG", "C:\\old\\b\u00e9.1.jpg", "x/b\u00e9.1.jpg y/b\u00e9.1.xml"]
+)
+def test_a_test_list_is_obeyed_however_it_is_written(place, line):
+    for stem in ("a", "be\u0301.1"):
+        write_picture(f"set/JPEGImages/{stem}.jpg", None)
+        write(f"set/Annotations/{stem}.xml", voc([CAT]))
+    write(f"set/{place}/test.txt", line)
+    assert [split for split, _ in read_back("set")] == ["train", "test"]
+
+
 def test_a_file_of_all_pictures_does_not_undo_the_splits():
     for stem in "ab":
         write_picture(f"set/{stem}.jpg", None)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from dusknet import DusknetError
+from dusknet import DusknetError, cli
 from dusknet.data.discovery import open_dataset
 
 import sample_exports as tools
@@ -63,8 +63,9 @@ def test_two_readings_are_both_named_and_each_can_be_chosen(second):
     assert open_dataset(first).name == "my set"
 
 
-def test_a_run_inside_the_dataset_is_not_part_of_it():
+def test_outputs_inside_the_dataset_are_not_part_of_it():
     folder = exported(tools.label_studio_yolo)
+    assert cli.run(["check", "export", "--sheet", "export/check.jpg"]) == 0 and (folder / "check.jpg").exists()
     write_picture(folder / "runs/a/a_batch.jpg", None)
     write(folder / "runs/a/a.names", "other")
     assert read_back(folder) == expected("train")

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from dusknet.data.discovery import open_dataset
-from dusknet.data.splits import save_lists, with_saved_lists, with_validation
+from dusknet.data.splits import list_path, with_saved_lists, with_validation
 from dusknet.data.survey import Survey
 
 from sample_data import BOX, write
@@ -85,7 +85,9 @@ def test_saved_lists_follow_the_dataset_and_no_other():
         add(f"set/{number}", number)
         add(f"other/{number}", 100 + number)
     data, _ = with_validation(opened())
-    save_lists(data, cfg := Path("run/net.cfg"))
+    cfg = Path("run/net.cfg")
+    for split in data.splits:
+        write(list_path(cfg, split), "\n".join(str(picture.absolute()) for picture in data.pictures(split)))
     assert with_saved_lists(opened("other"), cfg) is None
     shutil.move("set", "moved")
     for number in range(30, 60):

@@ -56,6 +56,8 @@ def test_a_set_without_a_validation_split_is_scored_on_the_lists_of_the_run(mode
     write_coco(model, "set", "abc")
     with pytest.warns(DusknetWarning, match="all of it is scored"):
         assert len(dusknet.evaluate(model, "set").samples) == 3
+    with pytest.raises(DusknetError, match="add a line valid"):
+        dusknet.evaluate(model, data_file(train="set", valid="").path)
     write("net_train.txt", "/gone/a.png\n/gone/c.png")
     write("net_valid.txt", "/gone/b.png")
     assert [sample.path for sample in dusknet.evaluate("net.weights", "set").samples] == [Path("set/b.png")]

@@ -15,6 +15,7 @@ from dusknet.data.yolo_sets import names_in
 from dusknet.errors import DusknetError
 from dusknet.formats.annotations import Annotation, Document, read_json
 from dusknet.formats.coco import parse_coco
+from dusknet.formats.names import folded
 from dusknet.formats.split_names import split_in, split_named
 from dusknet.formats.voc import read_image_set, read_label_map
 
@@ -50,7 +51,7 @@ class AnnotatedSet(Export):
             if picture not in sources and picture.parent in labelled_folders:
                 self._opening.warnings["pictures that are left out, as no label file names them"].append(str(picture))
         for picture in listed["unlisted"]:
-            self._opening.warnings["pictures that are left out, as no list in ImageSets has them"].append(str(picture))
+            self._opening.warnings["pictures that are left out, as no split's list has them"].append(str(picture))
         self._set_splits({split: sorted(listed[split], key=os.fspath) for split in SPLITS})
         used = {box.name for annotation in self.annotations.values() for box in annotation.boxes}
         self._names = self._names or list(dict.fromkeys([*self._declared(used), *sorted(used)]))
@@ -91,25 +92,26 @@ class VocSet(AnnotatedSet):
 
     def _placed(self) -> Iterator[Placed]:
         image_sets = self._image_sets()
-        for file, document in self._documents.items():
-            root = next((each for each in image_sets if each.parts == file.parts[: len(each.parts)]), None)
-            lists = image_sets[root] if root else {}
-            name = "/".join(file.with_suffix("").parts[len(root.parts) + 1 :]) if root else ""
-            splits = [split for split, names in lists.items() if name in names or file.stem in names]
+        for file, (_, (annotation,)) in self._documents.items():
+            root = next((root for root in image_sets if root == file.parts[: len(root)]), ())
+            lists = image_sets.get(root, {})
+            names = {folded("/".join([*file.parts[len(root) + 1 : -1], file.stem])), folded(file.stem)}
+            splits = [split for split, listed in lists.items() if not names.isdisjoint(listed)]
             for split in splits or ["unlisted" if {"train", None} & lists.keys() else self._folder.split_of(file)]:
-                yield file, document.annotations[0], split
+                yield file, annotation, split
 
-    def _image_sets(self) -> dict[Path, dict[str | None, set[str]]]:
-        """The names in each split's list, for each folder that has ImageSets. Under None are those not yet split."""
-        image_sets: dict[Path, dict[str | None, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for file in self._folder.with_suffix(".txt"):
-            is_unsplit = file.stem in ("trainval", "default")
-            if file.parts[-3:-1] == ("ImageSets", "Main") and (
-                is_unsplit or (file.stem.isalpha() and split_named(file.stem))
-            ):
-                names = read_image_set(file, self.request.encoding)
-                image_sets[file.parents[2]][None if is_unsplit else split_named(file.stem)].update(names)
-        return {root: {split: names for split, names in lists.items() if names} for root, lists in image_sets.items()}
+    def _image_sets(self) -> dict[tuple[str, ...], dict[str | None, set[str]]]:
+        """The names in each split's list, by the path of the set that has it. Under None are the unsplit ones."""
+        files = [file for file in self._folder.with_suffix(".txt") if file.stem.isalpha()]
+        roots = {file: file.parts[:-3] for file in files if file.parts[-3:-1] == ("ImageSets", "Main")}
+        roots = roots or {file: file.parts[:-2] for file in files if file.parent.name == "ImageSets"}
+        roots = roots or {file: file.parts[:-1] for file in files if file.parent == self._folder.root}
+        image_sets: dict[tuple[str, ...], dict[str | None, set[str]]] = defaultdict(dict)
+        for file, root in roots.items():
+            split, is_unsplit = split_named(file.stem), file.stem in ("trainval", "default")
+            if (split or is_unsplit) and (names := read_image_set(file, self.request.encoding)):
+                image_sets[root].setdefault(None if is_unsplit else split, set()).update(map(folded, names))
+        return image_sets
 
     def _find_picture(self, file: Path, annotation: Annotation, split: str | None) -> Path | None:
         suffix = os.path.splitext(annotation.picture)[1]  # noqa: PTH122

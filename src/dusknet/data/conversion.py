@@ -14,6 +14,7 @@ from dusknet.formats.annotations import Annotation
 from dusknet.formats.coco import coco_text
 from dusknet.formats.data_yaml import data_yaml_text
 from dusknet.formats.labels import labels_text
+from dusknet.formats.names import folded
 from dusknet.formats.voc import voc_text
 
 Splits = Mapping[str, Sequence[DetectorSample]]
@@ -101,9 +102,9 @@ def write_dataset(
 def _free_name(picture: Path, taken: set[str]) -> Path:
     """A file name whose stem no other picture has, even where case is ignored. It is added to `taken`."""
     stem, number = picture.stem, 1
-    while stem.casefold() in taken:
+    while folded(stem) in taken:
         stem = f"{picture.stem}-{(number := number + 1)}"
-    taken.add(stem.casefold())
+    taken.add(folded(stem))
     return Path(stem + picture.suffix)
 
 

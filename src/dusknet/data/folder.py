@@ -11,6 +11,8 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from dusknet.errors import DusknetError
+from dusknet.formats.names import folded
+from dusknet.formats.outputs import is_replaceable
 from dusknet.formats.split_names import split_of
 from dusknet.vision.sources import PICTURE_SUFFIXES, files_under, with_suffixes
 
@@ -22,10 +24,10 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 
 
 class Folder:
-    """A folder with its subfolders, but without those that hold a training run."""
+    """A folder with its subfolders, but without training runs and the sheet that `dusknet check` draws."""
 
     def __init__(self, path: Path) -> None:
-        files = list(files_under(path))
+        files = [file for file in files_under(path) if file.name != "check.jpg" or not is_replaceable(file)]
         runs = {file.parent for file in files if file.name.endswith(_RUN_FILES)} - {path}
         self.files = [file for file in files if runs.isdisjoint(file.parents)] if runs else files
         self.root = Path(os.path.commonpath({file.parent for file in self.files} or [path]))
@@ -71,14 +73,14 @@ class Folder:
 
     def _pictures_named(self, name: str) -> list[Path]:
         """The pictures of this name in any case and with any suffix, since pictures are often converted."""
-        stem, suffix = os.path.splitext(name.casefold())  # noqa: PTH122
+        stem, suffix = os.path.splitext(folded(name))  # noqa: PTH122
         return self._by_stem.get(stem if suffix in PICTURE_SUFFIXES else stem + suffix, [])
 
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
         for picture in self.pictures:
-            index[picture.stem.casefold()].append(picture)
+            index[folded(picture.stem)].append(picture)
         return index
 
 

@@ -4,6 +4,7 @@ import filecmp
 import hashlib
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from dusknet.data.findings import Findings
 from dusknet.data.folder import common_length
 from dusknet.data.near_duplicates import near_duplicate_groups
 from dusknet.errors import DusknetError
-from dusknet.formats.files import read_lines, replacing
+from dusknet.formats.files import read_lines
 
 _SHARE, _LEAST_SHARE = 0.15, 0.1
 """The share of the pictures that the validation split aims at, and the share below which it is topped up."""
@@ -136,7 +137,7 @@ def _choose(groups: Sequence[Sequence[Path]], classes: Mapping[Path, set[int]]) 
 
 def _lot(picture: Path) -> float:
     """A number from 0 to 1 that depends only on a picture's name, and so outlasts a move or a change of format."""
-    return int.from_bytes(hashlib.sha256(os.fsencode(picture.stem)).digest()[:6]) / 2**48
+    return int.from_bytes(hashlib.sha256(os.fsencode(unicodedata.normalize("NFC", picture.stem))).digest()[:6]) / 2**48
 
 
 def _natural_order(path: Path) -> list[str]:
@@ -147,15 +148,6 @@ def _natural_order(path: Path) -> list[str]:
 def list_path(cfg: Path, split: str) -> Path:
     """Where the run whose cfg this is keeps the list of a split's pictures."""
     return cfg.with_name(f"{cfg.stem}_{split}.txt")
-
-
-def save_lists(data: Dataset, cfg: Path) -> None:
-    """Writes the lists of the training and validation pictures beside a run's cfg, as Darknet reads them."""
-    for split in ("train", "valid"):
-        if split in data.splits:
-            lines = "".join(f"{picture.absolute()}\n" for picture in data.pictures(split, Findings("")))
-            with replacing(list_path(cfg, split)) as draft:
-                draft.write_text(lines, "utf-8", "surrogateescape")
 
 
 def with_saved_lists(data: Dataset, cfg: Path) -> Dataset | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from dusknet.errors import DusknetError, warn
+from dusknet.formats.names import folded
 
 _COCO_NAMES = {
     "aeroplane": "airplane",
@@ -51,7 +52,7 @@ def are_numbers(names: Sequence[str]) -> bool:
 
 
 def _plain(name: str) -> str:
-    plain = re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", name.casefold())
+    plain = re.sub(r"(?<=\w)[\s_-]+(?=\w)", "", folded(name))
     return _COCO_NAMES.get(plain, plain)
 
 

@@ -80,8 +80,9 @@ def evaluate(
 ) -> Scores:
     """Scores a model, or whatever `load` takes, on a dataset. The keywords are `dusknet eval`'s options.
 
-    `split` is by default the first that exists of valid, test and train. Where the dataset has no valid split, the
-    one that the model's run made of it counts. `progress` is called after each picture with those done and their total.
+    `split` is by default the first that exists of valid, test and, except in a .data file, train. Where the dataset
+    has no valid split, the one that the model's run made of it counts. `progress` is called after each picture, with
+    those done and their total.
     """
     if split not in (None, *SPLITS) or points not in (0, 11, 101) or not (0 <= iou <= 1 and 0 <= threshold <= 1):
         raise DusknetError("split is train, valid or test; points is 0, 11 or 101; iou and threshold run from 0 to 1")
@@ -90,7 +91,8 @@ def evaluate(
     model = model if isinstance(model, Model) else load(model, encoding=encoding)
     whole = data if isinstance(data, Dataset) else open_dataset(data, encoding, exif=model.settings.exif)
     data = whole if "valid" in whole.splits else with_saved_lists(whole, model.architecture.path) or whole
-    chosen = split or next((each for each in ("valid", "test", "train") if each in data.splits), "valid")
+    defaults = ("valid", "test") if isinstance(data, DataFile) else ("valid", "test", "train")
+    chosen: str = split or next((each for each in defaults if each in data.splits), "valid")
     if chosen == "train" and not split:
         warn(
             f"{data.path} has no validation split, so all of it is scored; if the model learned from it, that flatters"

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -87,7 +88,7 @@ def class_name(stored: object) -> str:
         raise ValueError("a class has no name")
     if re.search("[\ud800-\udfff\ufffd]", name):
         raise ValueError("a class's name is in another encoding; give that with --encoding")
-    return name
+    return unicodedata.normalize("NFC", name)
 
 
 @contextmanager

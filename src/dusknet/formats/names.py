@@ -1,6 +1,7 @@
 """Class names, from a .names file, a data.yaml, or the .data file that points to one."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,11 @@ def names_in_use(options: Options, classes: int | None) -> int | None:
     """How many names count, or None for all. Darknet's ImageNet lists go on past the classifier's `classes`."""
     is_confirmed = "labels" in options and "classes" in options and options["classes"].text == str(classes)
     return classes if is_confirmed else None
+
+
+def folded(name: str) -> str:
+    """A name for comparing: without case, and with its accents in one form, which macOS changes in file names."""
+    return unicodedata.normalize("NFC", name.casefold())
 
 
 def fit_names(listed: Sequence[str], classes: int | None) -> list[str]:

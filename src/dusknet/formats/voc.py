@@ -1,5 +1,6 @@
 """Pascal VOC: an XML file for each picture, and lists of the splits in ImageSets/Main."""
 
+import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -33,8 +34,9 @@ def _box(element: Element) -> Box:
 
 
 def read_image_set(path: Path, encoding: str = "utf-8") -> list[str]:
-    """The pictures that a list in ImageSets/Main names, without their suffixes."""
-    return [line.text.replace("\\", "/") for line in read_lines(path, encoding) if line.text]
+    """The pictures that a split's list names, without suffixes. Where a tool lists whole paths, the stem counts."""
+    names = (line.text.replace("\\", "/") for line in read_lines(path, encoding) if line.text)
+    return [re.sub(r"(?i)(?:.*/)?(.*)\.(jpe?g|png|bmp|webp|tiff?|xml)$", r"\1", name) for name in names]
 
 
 def read_label_map(path: Path, encoding: str = "utf-8") -> list[str]:
