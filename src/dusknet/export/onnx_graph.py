@@ -1,6 +1,7 @@
-"""A graph as an ONNX model of standard ops."""
+"""A graph as an ONNX model, of the standard ops that most converters know."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from dusknet.export.nms import TopRows
 from dusknet.graph import ops
 from dusknet.graph.activations import Activation
 from dusknet.graph.ops import BATCH, Array
-from dusknet.graph.passes import fold_constants, for_inference
-from dusknet.graph.tensor import Tensor, toposort
+from dusknet.graph.passes import fold_constants, for_inference, rewrite
+from dusknet.graph.tensor import Tensor, concat, toposort, zeros
 
 OPSET, IR_VERSION = 17, 8
 
@@ -36,19 +38,29 @@ _FUNCTIONS = {
 
 
 def to_onnx(
-    outputs: Mapping[str, Tensor], x: Tensor, parameters: Mapping[str, Array], metadata: Mapping[str, str]
+    outputs: Mapping[str, Tensor],
+    x: Tensor,
+    parameters: Mapping[str, Array],
+    metadata: Mapping[str, str],
+    *,
+    input_name: str = "input",
+    half: bool = False,
 ) -> onnx.ModelProto:
-    """The ONNX model that computes the named `outputs` from the input `x`, with the parameters folded in."""
-    graph = fold_constants(for_inference(list(outputs.values()), parameters, keep=_PRIMITIVES))
-    writer = _Writer()
-    names: dict[Tensor, str] = {}
-    for tensor in toposort(graph):
-        writer.prefix = f"layer{tensor.layer}" if tensor.layer is not None else "decode"
-        names[tensor] = writer.write(tensor, *(names[source] for source in tensor.inputs))
+    """The ONNX model that computes the named `outputs` from the input `x`, with the parameters folded in.
+
+    With `half`, the ops up to the last convolutions are float16. The input and what follows those stay float32.
+    """
+    graph = for_inference(list(outputs.values()), parameters, keep=_PRIMITIVES)
+    graph = fold_constants(rewrite(graph, _as_arithmetic))
+    order = toposort(graph)
+    halved = set(toposort(tensor for tensor in order if half and isinstance(tensor.op, ops.Conv)))
+    writer = _Writer(input_name)
+    for tensor in order:
+        writer.add(tensor, np.float16 if tensor in halved else np.float32)
     for name, tensor in zip(outputs, graph, strict=True):
-        writer.nodes.append(helper.make_node("Identity", [names[tensor]], [name], name))
+        writer.nodes.append(helper.make_node("Identity", [writer.value(tensor, np.float32)], [name], name))
     declared = [_declare(name, tensor) for name, tensor in outputs.items()]
-    proto = helper.make_graph(writer.nodes, "dusknet", [_declare("input", x)], declared, writer.initialisers)
+    proto = helper.make_graph(writer.nodes, "dusknet", [_declare(input_name, x)], declared, writer.initialisers)
     model = helper.make_model(
         proto, producer_name="dusknet", ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
     )
@@ -61,38 +73,75 @@ def _declare(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
 
-class _Writer:
-    """Collects the ONNX nodes and constants of a graph. Each method returns the name of the value that it adds."""
+def _as_arithmetic(x: Tensor) -> Tensor:
+    """Rewrites the ops that would need Where, Expand or Pad, which converters lack. Exact for finite values."""
+    match x.op:
+        case ops.Elementwise("if_greater"):
+            a, b, then, otherwise = x.inputs
+            chosen = (b - a).clip(-1, 0).floor().abs()
+            return then * chosen + otherwise * (1 - chosen)
+        case ops.Repeat():
+            value, samples = x.inputs
+            return samples.slice(1, 0, 1).slice(2, 0, 1).slice(3, 0, 1) * 0 + value
+        case ops.Pad(margins):
+            (x,) = x.inputs
+            for axis, (before, after) in enumerate(margins):
+                x = concat([*_zero_margin(x, axis, before), x, *_zero_margin(x, axis, after)], axis)
+    return x
 
-    def __init__(self) -> None:
+
+def _zero_margin(x: Tensor, axis: int, width: int) -> list[Tensor]:
+    """`width` zeros to join to `x` along `axis`, made from `x` so that they have its batch. None if `width` is 0."""
+    shape = (width if each == axis else 1 for each in range(len(x.shape)))
+    return [x.slice(axis, 0, 1) * zeros(*shape)] if width else []
+
+
+class _Writer:
+    """Collects the ONNX nodes and constants of a graph. Methods return the name of the value that they add."""
+
+    def __init__(self, input_name: str) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.initialisers: list[onnx.TensorProto] = []
-        self.prefix = ""
+        self._input_name, self._prefix = input_name, ""
+        self._dtype: type = np.float32
+        self._values: dict[Tensor, dict[type, str]] = defaultdict(dict)
+
+    def add(self, tensor: Tensor, dtype: type) -> None:
+        """Writes the tensor's op, to be computed in `dtype`. A constant is written when it is first read."""
+        self._prefix, self._dtype = "decode" if tensor.layer is None else f"layer{tensor.layer}", dtype
+        if isinstance(tensor.op, ops.Input):
+            self._values[tensor][np.float32] = self._input_name
+        elif tensor.inputs:
+            self._values[tensor][dtype] = self._op(tensor, *(self.value(source, dtype) for source in tensor.inputs))
+
+    def value(self, tensor: Tensor, dtype: type) -> str:
+        """The tensor as `dtype`, cast if it was computed in another."""
+        names = self._values[tensor]
+        if dtype not in names and isinstance(tensor.op, ops.Constant):
+            names[dtype] = self.constant(tensor.op.value, dtype)
+        elif dtype not in names:
+            names[dtype] = self.node("Cast", *names.values(), to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        return names[dtype]
 
     def node(self, kind: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{self.prefix}_{kind}_{len(self.nodes)}"
+        name = f"{self._prefix}_{kind}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
         return name
 
-    def constant(self, value: Any, dtype: type = np.float32) -> str:
-        name = f"{self.prefix}_constant_{len(self.initialisers)}"
-        self.initialisers.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+    def constant(self, value: Any, dtype: type | None = None) -> str:
+        name = f"{self._prefix}_constant_{len(self.initialisers)}"
+        with np.errstate(over="ignore"):  # the check of the whole file reports weights that are past float16
+            self.initialisers.append(numpy_helper.from_array(np.asarray(value, dtype or self._dtype), name))
         return name
 
     def integers(self, *values: int) -> str:
         return self.constant(values, np.int64)
 
-    def write(self, tensor: Tensor, *inputs: str) -> str:
+    def _op(self, tensor: Tensor, *inputs: str) -> str:
         node, integers = self.node, self.integers
         match tensor.op:
-            case ops.Input(name=name):
-                return name
-            case ops.Constant(value=value):
-                return self.constant(value)
             case Activation(name=name):
                 return self._activation(name, *inputs)
-            case ops.Elementwise("if_greater"):
-                return node("Where", node("Greater", *inputs[:2]), *inputs[2:])
             case ops.Elementwise(function):
                 return node(_FUNCTIONS[function], *inputs)
             case ops.Conv(rows, columns, groups):
@@ -114,17 +163,12 @@ class _Writer:
                 return node("ReduceSum", *inputs, integers(*axes))
             case ops.Reduce("max", axes):
                 return node("ReduceMax", *inputs, axes=axes)
-            case ops.Repeat():
-                batch = node("Gather", node("Shape", inputs[1]), integers(0))
-                return node("Expand", inputs[0], node("Concat", batch, integers(*tensor.shape[1:]), axis=0))
             case ops.Concat(axis):
                 return node("Concat", *inputs, axis=axis)
             case ops.Slice(axis, start, stop, step):
                 return node("Slice", *inputs, *map(integers, (start, stop, axis, step)))
-            case ops.Pad(margins):
-                return node("Pad", *inputs, integers(*np.transpose(margins).ravel()))
             case ops.Upsample(factor):
-                scales = self.constant([1, 1, factor, factor])
+                scales = self.constant([1, 1, factor, factor], np.float32)
                 rule = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
                 return node("Resize", *inputs, "", scales, **rule)
             case ops.Reshape(shape):
@@ -133,6 +177,11 @@ class _Writer:
                 return node("Transpose", *inputs, perm=order)
             case ops.Gather(axis=axis, indices=indices):
                 return node("Gather", *inputs, self.constant(indices, np.int64), axis=axis)
+            case TopRows(count):
+                keys, table = inputs
+                best = node("TopK", keys, integers(count), axis=1)
+                self.nodes[-1].output.insert(0, f"{best}_keys")  # TopK gives the keys first, and then their indices
+                return node("GatherElements", table, node("Tile", best, integers(1, 1, tensor.shape[2])), axis=1)
         raise NotImplementedError(type(tensor.op).__name__)
 
     def _activation(self, name: str, x: str) -> str:

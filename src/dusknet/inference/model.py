@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from dusknet.vision.detections import Detections
 from dusknet.vision.fit import Fit, Size
 from dusknet.vision.pictures import Picture, Pixels, packed, view_picture, with_channels
 from dusknet.vision.sources import Sources
+
+if TYPE_CHECKING:
+    from dusknet.export.onnx_file import Exported
 
 
 class Settings(NamedTuple):
@@ -217,6 +220,15 @@ class Model:
     def run(self, pixels: Pixels, fit: Fit, threshold: float | None = None) -> list[Array]:
         """What `forward` gives for one picture; but cells whose objectness does not pass `threshold` may be zeros."""
         return self.runner(self._preprocess([pixels], [fit]), self._outputs, 1, threshold)
+
+    def export(self, path: PathLike, **options: Any) -> "Exported":
+        """Writes the model as a checked ONNX file.
+
+        The options are the command's: `layout`, `raw`, `batch`, `half`, `int8`, `threshold` and `nms`.
+        """
+        from dusknet.export.onnx_file import export
+
+        return export(self, path, **options)
 
     def profile(self, layers: Sequence[int] | None = None) -> list[Timing]:
         """The time of each stage, in one run. Only the native engine has a profile."""
