@@ -6,20 +6,31 @@ from typing import Any
 
 from dusknet.cli import options
 from dusknet.cli.terminal import counted, progress_bar, say, show_table
+from dusknet.errors import DusknetError
 
 _CURVES, _CONFUSION = "precision_recall.png", "confusion.png"
-_KEYWORDS = ("split", "iou", "threshold", "points", "coco", "annotations", "top", "encoding")
+_KEYWORDS = ("split", "iou", "threshold", "nms", "tile", "points", "coco", "annotations", "top", "encoding")
 
 
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     options.add_data(parser)
     add("--split", choices=["valid", "test", "train"], help="default: the first of these that DATA or the run has")
-    add("--json", type=options.path, metavar="FILE", help="for every figure")
+    add(
+        "--report", type=options.path, metavar="FILE.html", help="for a page that shows the mistakes and suspect labels"
+    )
+    add(
+        "--json",
+        type=options.path,
+        metavar="FILE",
+        help="for every figure and mistake, and each class's best threshold",
+    )
     add("--plots", type=options.path, metavar="DIR", help="for precision-recall curves and a confusion matrix")
     add("--iou", type=options.share, default=0.5, help="that a hit must exceed (default: 0.5)")
     add("--points", type=int, choices=[0, 11, 101], default=0, help="recalls to average; 0 takes the area (default)")
     add("--threshold", type=options.share, default=0.25, help="for the counts, not for mAP (default: 0.25)")
+    add("--nms", type=options.share, help="the overlap above which the worse box goes (default: 0.45; 0.6 for --coco)")
+    add("--tile", action="store_true", help="also look at overlapping tiles, as detect --tile does")
     add("--coco", action="store_true", help="also give COCO's AP, from the same labels")
     add("--annotations", type=options.path, metavar="FILE", help="give COCO's AP against this COCO JSON instead")
     add("--top", type=options.count, help="k for a classifier's top-k (default: DATA's top, or 5)")
@@ -40,8 +51,10 @@ def run(arguments: Namespace) -> None:
 
         check_replaceable(arguments.plots / _CURVES)
         check_replaceable(arguments.plots / _CONFUSION)
-    if arguments.json:
-        check_replaceable(arguments.json)
+    if arguments.json and arguments.json == arguments.report:
+        raise DusknetError(f"{arguments.json}: --json and --report need a file each")
+    for path in filter(None, (arguments.json, arguments.report)):
+        check_replaceable(path)
     data = open_dataset(arguments.data, arguments.encoding, exif=arguments.exif)
     if isinstance(data, DataFile) and arguments.names:  # --names is the model's, and also stands for names=
         data = open_dataset(arguments.data, arguments.encoding, arguments.names)
@@ -66,6 +79,9 @@ def run(arguments: Namespace) -> None:
         with writing(arguments.json) as draft:
             draft.write_text(json.dumps(scores.report, indent=1) + "\n", "utf-8")
         say(f"Results: {arguments.json}")
+    if arguments.report:
+        scores.save_report(arguments.report)
+        say(f"Report: {arguments.report}, with {counted(len(scores.suspects), 'suspect label')}")
 
 
 def _show_detector(report: dict[str, Any], percent: int, pictures: str) -> None:

@@ -17,11 +17,15 @@ class ClassifierScores:
         self.names, self.top = names, min(top, len(names))
         self.confused: Counter[tuple[int, int]] = Counter()
         """The confusion matrix: the number of pictures for each pair of true and predicted class."""
+        self.answers: list[tuple[int, float, float]] = []
+        """For each picture: the predicted class, its probability, and that probability's lead over the true class's."""
         self._pictures = self._top_1_hits = self._top_k_hits = 0
 
     def add(self, probabilities: Array, true_class: int) -> None:
         ranking = (-probabilities).argsort(kind="stable")[: self.top].tolist()
         self.confused[true_class, ranking[0]] += 1
+        best = float(probabilities[ranking[0]])
+        self.answers.append((ranking[0], best, best - float(probabilities[true_class])))
         self._pictures += 1
         self._top_1_hits += true_class == ranking[0]
         self._top_k_hits += true_class in ranking

@@ -52,10 +52,15 @@ def coco_truths(
 
 
 def score_coco(
-    model: Model, pictures: Sequence[Path], truths: Sequence[Entry], track: Track | None = None
+    model: Model,
+    pictures: Sequence[Path],
+    truths: Sequence[Entry],
+    track: Track | None = None,
+    nms: float | None = None,
+    tile: bool = False,
 ) -> dict[str, float | None]:
     """COCO's twelve metrics. One that has no truths, such as `ap_small` without small boxes, is None."""
-    frames, found = model.stream(pictures, RESULTS_LOWEST_SCORE, RESULTS_NMS), []
+    frames, found = model.stream(pictures, RESULTS_LOWEST_SCORE, RESULTS_NMS if nms is None else nms, tile=tile), []
     for number, frame in enumerate(track(frames, len(pictures)) if track else frames):
         rows = frame.detections
         found += [

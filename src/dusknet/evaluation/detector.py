@@ -2,20 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dusknet.data.datasets import DetectorSample
 from dusknet.engines.native.nms import suppress
+from dusknet.evaluation.curve import LOWEST_SCORE, Curve
+from dusknet.evaluation.mistakes import Diagnosis
 from dusknet.formats.labels import Labels
 from dusknet.graph.ops import Array
 from dusknet.inference.model import Model
 from dusknet.vision.boxes import overlap
 from dusknet.vision.detections import Detections
 
-LOWEST_SCORE, NMS = 0.005, 0.45
-"""The confidence and NMS thresholds of `detector map`."""
+NMS = 0.45
+"""The NMS threshold of `detector map`."""
 RESULTS_LOWEST_SCORE, RESULTS_NMS = 0.001, 0.6
 """The confidence and NMS thresholds for results that COCO's or VOC's tools score, as in `detector valid`."""
 
@@ -23,34 +26,17 @@ Track = Callable[[Iterable[Any], int], Iterable[Any]]
 """Wraps a known number of items, to show progress."""
 
 
-class Curve(NamedTuple):
-    """A precision-recall curve: one class's detections, by falling confidence."""
+@dataclass(frozen=True)
+class CountedCurve(Curve):
+    """A curve with what Darknet's counts of TP and FP need."""
 
-    scores: Array
-    hits: Array
-    """Whether each detection is a true positive for AP."""
     counted: Array
-    """Whether each is one for the TP and FP counts, for which the C program matches in another order."""
+    """Whether each detection is a true positive for the counts, for which the C program matches in another order."""
     ious: Array
-    truths: int
-
-    @property
-    def recall(self) -> Array:
-        return np.asarray(np.cumsum(self.hits) / max(self.truths, 1))
-
-    @property
-    def precision(self) -> Array:
-        return np.asarray(np.cumsum(self.hits) / np.arange(1, len(self.hits) + 1))
-
-    def average_precision(self, points: int = 0) -> float:
-        """AP: the area under the interpolated precision, or its mean at `points` evenly spaced recalls."""
-        envelope = np.maximum.accumulate(self.precision[::-1])[::-1]
-        if not points:
-            return float(envelope[self.hits].sum() / max(self.truths, 1))
-        return float(np.append(envelope, 0)[np.searchsorted(self.recall, np.arange(points) / (points - 1))].mean())
 
     def counts(self, threshold: float) -> dict[str, Any]:
-        """TP, FP, FN and the figures made from them, for the detections above a confidence."""
+        """TP, FP, FN and the figures made from them, for the detections above a confidence; and the best F1."""
+        best_f1, best_threshold = self.best_f1()
         confident = self.scores > threshold
         tp, fp = int((confident & self.counted).sum()), int((confident & ~self.counted).sum())
         return {
@@ -61,6 +47,8 @@ class Curve(NamedTuple):
             "recall": tp / max(self.truths, 1),
             "f1": 2 * tp / max(tp + fp + self.truths, 1),
             "average_iou": float(self.ious[confident & self.counted].sum() / max(tp + fp, 1)),  # an FP has IoU 0
+            "best_f1": best_f1,
+            "best_f1_threshold": best_threshold,
         }
 
 
@@ -78,8 +66,11 @@ class DetectorScores:
         self._truths = np.zeros(len(names), int)
         self._rows: list[Array] = [np.zeros((0, 5), np.float32)]
 
-    def add(self, found: Detections, labels: Labels, order: Array | None = None) -> None:
-        """Scores one picture. For TP and FP, detections claim truths in `order`: by default, by confidence."""
+    def add(self, found: Detections, labels: Labels, order: Array | None = None) -> Array:
+        """Scores one picture, and returns which detections are hits.
+
+        For TP and FP, detections claim truths in `order`: by default, by confidence.
+        """
         true_class = labels[:, 0].astype(int)
         ious = overlap(found.relative, labels[:, 1:])
         own_class = ious * (found.class_id[:, None] == true_class)
@@ -90,10 +81,13 @@ class DetectorScores:
         self.pictures += 1
 
         confident, background = found.confidence > self.threshold, len(self.names)
-        hits, _, truth = self._match(ious[confident])
-        pairs = zip(np.where(hits, np.append(true_class, 0)[truth], background), found.class_id[confident], strict=True)
-        for true, detected in (*pairs, *((missed, background) for missed in np.delete(true_class, truth[hits]))):
+        meets, _, truth = self._match(ious[confident])
+        pairs = zip(
+            np.where(meets, np.append(true_class, 0)[truth], background), found.class_id[confident], strict=True
+        )
+        for true, detected in (*pairs, *((missed, background) for missed in np.delete(true_class, truth[meets]))):
             self.confused[int(true), int(detected)] += 1
+        return hits
 
     def extend(self, other: "DetectorScores") -> None:
         """Adds the pictures that `other` has scored."""
@@ -111,15 +105,15 @@ class DetectorScores:
         hits[claims[np.unique(truth[claims], return_index=True)[1]]] = True
         return hits, best, truth
 
-    def curves(self) -> tuple[list[Curve], Curve]:
+    def curves(self) -> tuple[list[CountedCurve], CountedCurve]:
         """The curve of each class, and the curve of all classes together."""
         rows = np.concatenate(self._rows)
         rows = rows[np.argsort(-rows[:, 1], kind="stable")]
         by_class = rows[np.argsort(rows[:, 0], kind="stable")]
         parts = np.split(by_class, np.searchsorted(by_class[:, 0], np.arange(1, len(self.names))))
 
-        def curve(part: Array, truths: int) -> Curve:
-            return Curve(part[:, 1], part[:, 2] > 0, part[:, 3] > 0, part[:, 4], int(truths))
+        def curve(part: Array, truths: int) -> CountedCurve:
+            return CountedCurve(part[:, 1], part[:, 2] > 0, int(truths), part[:, 3] > 0, part[:, 4])
 
         return list(map(curve, parts, self._truths)), curve(rows, self._truths.sum())
 
@@ -135,9 +129,6 @@ class DetectorScores:
             }
             for name, curve in zip(self.names, curves, strict=True)
         ]
-        f1 = np.append(2 * np.cumsum(whole.hits) / (np.arange(1, len(whole.hits) + 1) + whole.truths), 0)
-        # Any threshold between the last score taken and the next gives that F1.
-        bounds = np.append(whole.scores, [LOWEST_SCORE] * 2)[f1.argmax() :][:2]
         key, present = f"map{round(100 * self.iou)}", [entry["ap"] for entry in classes if entry["truths"]]
         return {
             key: float(np.mean([entry["ap"] for entry in classes])),
@@ -147,8 +138,6 @@ class DetectorScores:
             "pictures": self.pictures,
             "threshold": self.threshold,
             **whole.counts(self.threshold),
-            "best_f1": float(f1.max()),
-            "best_f1_threshold": float(bounds.mean()),
             "classes": classes,
         }
 
@@ -160,22 +149,29 @@ def score_detector(
     threshold: float = 0.25,
     track: Track | None = None,
     *,
+    nms: float = NMS,
+    tile: bool = False,
     c_counts: bool = False,
+    diagnoses: list[Diagnosis] | None = None,
 ) -> DetectorScores:
     """Runs a detector on the samples and scores it.
 
     `c_counts` counts TP and FP as the C program does, where a worse detection can take a better one's truth.
+    `diagnoses`, if given, gets each picture's.
     """
     scores = DetectorScores(model.names, iou, threshold)
-    frames = model.stream([sample.path for sample in samples], min(LOWEST_SCORE, threshold), 0 if c_counts else NMS)
+    paths = [sample.path for sample in samples]
+    frames = model.stream(paths, min(LOWEST_SCORE, threshold), 0 if c_counts else nms, tile=tile)
     for frame, sample in zip(track(frames, len(samples)) if track else frames, samples, strict=True):
         found, order = frame.detections, None
         if c_counts:
-            kept = suppress(found.relative, found.confidence, found.class_id, NMS, model.heads.nms_exponent)
+            kept = suppress(found.relative, found.confidence, found.class_id, nms, model.heads.nms_exponent)
             found, order = found[kept], _c_ranks(found)[kept].argsort(kind="stable")
         elif len(sample.difficult) or len(sample.crowds):
             found = found[~_is_excused(found, sample, iou)]
-        scores.add(found, sample.labels, order)
+        hits = scores.add(found, sample.labels, order)
+        if diagnoses is not None:
+            diagnoses.append(Diagnosis.of(sample.path, found, sample.labels, hits, iou))
     return scores
 
 

@@ -16,11 +16,14 @@ from dusknet.data.findings import Findings
 from dusknet.data.pixel_boxes import to_samples
 from dusknet.data.splits import with_saved_lists
 from dusknet.errors import DusknetError, warn
+from dusknet.evaluation.analysis import analyse_classifier, analyse_detector
 from dusknet.evaluation.class_matching import are_numbers, by_name, match_classes
 from dusknet.evaluation.classifier import ClassifierScores, score_classifier
-from dusknet.evaluation.detector import DetectorScores, Track, score_detector
+from dusknet.evaluation.detector import NMS, DetectorScores, Track, score_detector
+from dusknet.evaluation.mistakes import Diagnosis
 from dusknet.formats.annotations import Annotation
 from dusknet.formats.files import PathLike, user_path
+from dusknet.formats.outputs import writing
 from dusknet.inference.model import Model, load
 
 
@@ -34,6 +37,10 @@ class Scores:
     """The pictures that were scored, with their labels in the model's class ids."""
     counts: DetectorScores | ClassifierScores
     """What the figures come from: the confusion matrix, and a detector's precision-recall curves."""
+    title: str
+    """The names of the model and the dataset."""
+    exif: bool
+    """Whether the pictures were turned upright."""
 
     @property
     def split(self) -> str:
@@ -42,22 +49,59 @@ class Scores:
     @property
     def map50(self) -> float:
         """A detector's mean AP at an IoU of 0.5, as Darknet computes it."""
-        return self._figure("map50")
+        return float(self._figure("map50"))
 
     @property
     def top1(self) -> float:
         """The share of the pictures for which a classifier's first answer is right."""
-        return self._figure("top1")
+        return float(self._figure("top1"))
 
     @property
     def classes(self) -> list[dict[str, Any]]:
         """A row for each class: its `name` and `truths`, with `ap`, `tp`, `fp`, `fn` and more, or with `top1`."""
         return list(self.report["classes"])
 
-    def _figure(self, key: str) -> float:
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """A detector's threshold with the best F1 for each class that it found, as `detect` takes them."""
+        return dict(self._figure("thresholds"))
+
+    @property
+    def mistakes(self) -> dict[str, dict[str, Any]]:
+        """For each kind of mistake: its `count`, that by `classes`, and a detector's `map_gain` if it were mended."""
+        return dict(self.report["mistakes"])
+
+    @property
+    def worst_pictures(self) -> list[dict[str, Any]]:
+        """Each picture that has mistakes, worst first: its `path`, `mistakes` and `hits`."""
+        return list(self.report["worst_pictures"])
+
+    @property
+    def suspects(self) -> list[dict[str, Any]]:
+        """The confident mistakes that are more likely missing or wrong labels, surest first."""
+        return list(self.report["suspects"])
+
+    def page(self) -> bytes:
+        """The HTML page of `dusknet eval --report`. The pictures that it shows are read again."""
+        from dusknet.evaluation.report import render_page
+
+        return render_page(self.report, self.title, self.exif).encode("utf-8", "replace")
+
+    def save_report(self, path: PathLike) -> None:
+        """Writes the HTML page, unless a file that is not dusknet's own is in the way."""
+        page = self.page()
+        with writing(user_path(path)) as draft:
+            draft.write_bytes(page)
+
+    def _figure(self, key: str) -> Any:
         if key not in self.report:
             raise AttributeError(f"these scores have no {key}, but {next(iter(self.report))}; see their report")
-        return float(self.report[key])
+        return self.report[key]
+
+    def _repr_html_(self) -> str:
+        from dusknet.evaluation.report import render_table
+
+        return render_table(self.report)
 
     def __repr__(self) -> str:
         key, value = next(iter(self.report.items()))
@@ -71,6 +115,8 @@ def evaluate(
     split: Literal["train", "valid", "test"] | None = None,
     iou: float = 0.5,
     threshold: float = 0.25,
+    nms: float | None = None,
+    tile: bool = False,
     points: Literal[0, 11, 101] = 0,
     coco: bool = False,
     annotations: PathLike | None = None,
@@ -98,10 +144,13 @@ def evaluate(
             f"{data.path} has no validation split, so all of it is scored; if the model learned from it, that flatters"
         )
     track = _tracker(progress) if progress else None
+    about = f"{model.architecture.path.stem} on {data.path.absolute().name}", model.settings.exif
 
     if not model.architecture.heads:
         if coco or annotations:
             raise DusknetError(f"{model.architecture.path}: COCO's AP is for detectors, and this is a classifier")
+        if tile or nms is not None:
+            raise DusknetError(f"{model.architecture.path}: tiles and NMS are for detectors, and this is a classifier")
         own, ids, names = _classes(whole, model)
         listed = data.classifier_samples(chosen, own)
         known = [ClassifierSample(path, new) for path, old in listed if (new := ids[old]) is not None]
@@ -109,7 +158,7 @@ def evaluate(
             raise DusknetError(f"{data.path}: no picture in {chosen} is of a class that the model has")
         answers = score_classifier(model, known, top or data.count("top") or 5, track)
         answers.names = names
-        return Scores(answers.report() | {"split": chosen}, known, answers)
+        return Scores(answers.report() | {"split": chosen} | analyse_classifier(answers, known), known, answers, *about)
 
     stored: Mapping[Path, Annotation] = whole.annotations
     if annotations:
@@ -126,10 +175,16 @@ def evaluate(
         from dusknet.evaluation.coco import coco_truths, score_coco
 
         truths = coco_truths(labelled, stored, own, ids, model.settings.exif)
-        extra["coco"] = score_coco(model, [sample.path for sample in samples], truths, track)
-    matches = score_detector(model, samples, iou, threshold, track)
+        extra["coco"] = score_coco(model, [sample.path for sample in samples], truths, track, nms, tile)
+    diagnoses: list[Diagnosis] = []
+    nms = NMS if nms is None else nms
+    matches = score_detector(model, samples, iou, threshold, track, nms=nms, tile=tile, diagnoses=diagnoses)
     matches.names = names
-    return Scores(matches.report(points) | {"split": chosen} | extra, samples, matches)
+    report: dict[str, Any] = matches.report(points) | {"split": chosen} | extra
+    # `detect` looks thresholds up by the model's own names, where it has any.
+    rows = zip(names if are_numbers(model.names) else model.names, report["classes"], strict=True)
+    report["thresholds"] = {name: row["best_f1_threshold"] for name, row in rows if row["best_f1"]}
+    return Scores(report | analyse_detector(matches, diagnoses, points), samples, matches, *about)
 
 
 def _classes(data: Dataset, model: Model) -> tuple[Sequence[str], Sequence[int | None], Sequence[str]]:
