@@ -12,15 +12,19 @@ from dusknet.errors import DusknetError, DusknetWarning
 if TYPE_CHECKING:
     from dusknet.evaluation.scoring import Scores, evaluate
     from dusknet.inference.model import Model, load
+    from dusknet.inference.prelabels import LabelWriter
     from dusknet.inference.streaming import Frame
+    from dusknet.inference.table import CsvWriter
     from dusknet.training.run import Run, train
     from dusknet.vision.detections import Detections
 
 __all__ = [
+    "CsvWriter",
     "Detections",
     "DusknetError",
     "DusknetWarning",
     "Frame",
+    "LabelWriter",
     "Model",
     "Run",
     "Scores",
@@ -30,6 +34,8 @@ __all__ = [
 ]
 __version__ = "0.1.0"
 _MODULES = {
+    "CsvWriter": "inference.table",
+    "LabelWriter": "inference.prelabels",
     "Run": "training.run",
     "train": "training.run",
     "Scores": "evaluation.scoring",

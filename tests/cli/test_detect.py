@@ -71,6 +71,7 @@ def test_json_is_darknets_and_a_bad_source_spoils_only_itself(detect):
         "name": NAMES[found.class_id[0]],
         "relative_coordinates": pytest.approx(box, abs=1e-6),
         "confidence": pytest.approx(found.confidence[0], abs=1e-6),
+        "box": pytest.approx(dict(zip(["left", "top", "right", "bottom"], found.xyxy[0], strict=True)), abs=0.01),
     }
     assert not Path("predictions").exists()
     assert json.loads(detect("a.png --json -").out) == [first]

@@ -39,6 +39,7 @@ def test_serves_several_models_with_the_json_of_detect_until_sigterm(run):
         ("--model list=net.weights", "the name list is taken"),
         ("--model net.weights --model b=net.weights --names net.names", "for one model"),
         ("--weights net.weights --threshold 25", "threshold should be less than or equal to 1"),
+        ("--weights net.weights --classes unicorn", "the model has no class unicorn"),
     ],
 )
 def test_bad_options_are_refused_before_a_port_opens(run, monkeypatch, words, message):

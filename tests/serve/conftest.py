@@ -45,13 +45,13 @@ def serve(detector, classifier):
 @pytest.fixture
 def gate(detector, serve, monkeypatch):
     """After `gate.close()`, each call of the detector notes its thread in `gate.threads` and waits for `gate.set()`."""
-    gate, detect = threading.Event(), detector.detect
+    gate, detect = threading.Event(), detector.detect_batch
 
     def gated(*arguments, **keywords):
         gate.threads.append(threading.current_thread().name)
         assert gate.wait(30)
         return detect(*arguments, **keywords)
 
-    gate.threads, gate.close = [], lambda: monkeypatch.setattr(detector, "detect", gated)
+    gate.threads, gate.close = [], lambda: monkeypatch.setattr(detector, "detect_batch", gated)
     yield gate
     gate.set()

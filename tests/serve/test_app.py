@@ -25,7 +25,7 @@ def test_every_failure_is_json(serve, detector, monkeypatch, caplog):
     client = serve()
     refusal(client.get("/detect"), 405)
     refusal(client.post("/detect/"), 404)
-    monkeypatch.setattr(detector, "detect", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(detector, "detect_batch", lambda *_, **__: 1 / 0)
     assert "its log" in refusal(client.post("/detect", data=encoded()), 500)
     client.close()  # the server closes a connection after a 500
     assert client.get("/health").json() == {"status": "ok"}

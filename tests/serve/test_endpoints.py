@@ -13,9 +13,9 @@ def test_a_body_and_a_form_get_the_boxes_of_detect(serve, detector):
     assert objects
     as_curl_sends_it = {"Content-Type": "application/x-www-form-urlencoded"}
     answer = client.post("/detect", data=picture, headers=as_curl_sends_it).json()
-    assert answer == {"frame_id": 1, "filename": "", "objects": objects}
+    assert answer == {"frame_id": 1, "filename": "", "width": 80, "height": 60, "objects": objects}
     answer = client.post("/detect", files={"any name": ("../猫.jpg", picture)}).json()
-    assert answer == {"frame_id": 1, "filename": "../猫.jpg", "objects": objects}
+    assert answer == {"frame_id": 1, "filename": "../猫.jpg", "width": 80, "height": 60, "objects": objects}
 
 
 def test_options_come_from_the_form_the_query_or_the_server(serve, detector):
@@ -66,3 +66,16 @@ def test_nothing_in_a_request_is_a_path_or_an_address(serve, detector, tmp_path)
     for model in (weights, "codes", "sorter"):
         assert "there is no model" in refusal(client.post("/detect", params={"model": model}, data=encoded()), 404)
     assert "/health" not in client.get("/metrics").text
+
+
+def test_classes_and_their_thresholds(serve, detector):
+    thresholds, picture = {detector.names[1]: 0.3}, encoded()
+    client = serve(defaults={"threshold": thresholds})
+    for query, keywords in [
+        ("", {"threshold": thresholds}),
+        ("?threshold=0.2&classes=1", {"threshold": 0.2, "classes": [1]}),
+        ("?agnostic_nms=true", {"threshold": thresholds, "agnostic_nms": True}),
+    ]:
+        answer = client.post(f"/detect{query}", data=picture).json()
+        assert answer["objects"] == detector.detect(picture, **keywords).to_json()
+    assert "no class unicorn" in refusal(client.post("/detect?classes=unicorn", data=picture), 400)

@@ -9,7 +9,8 @@ def test_every_answer_fits_the_description(serve):
     client = serve(key=KEY, defaults={"threshold": 0.3})
     described = client.get("/openapi.json").json()
     defaults = {each["name"]: each["schema"]["default"] for each in described["paths"]["/detect"]["post"]["parameters"]}
-    assert defaults == {"model": None, "exif": True, "threshold": 0.3, "nms": 0.45, "tile": False}
+    choices = {"threshold": 0.3, "classes": None, "nms": 0.45, "agnostic_nms": False}
+    assert defaults == {"model": None, "exif": True, "tile": False, **choices}
     for method, path, *_ in ENDPOINTS:
         operation = described["paths"][path][method.lower()]
         for key in (KEY, "wrong"):

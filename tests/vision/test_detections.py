@@ -54,3 +54,15 @@ def test_labels_are_a_list(found):
 def test_an_index_that_is_no_mask_is_an_error(found, index):
     with pytest.raises(DusknetError, match="does not choose rows"):
         found[index]
+
+
+def test_crops_and_blur_cover_every_pixel_that_a_box_touches():
+    boxes = np.float32([[0.5, 0.5, 0.51, 0.51], [2, 2, 0.1, 0.1]])
+    found, pixels = dusknet.Detections(boxes, np.ones(2), np.zeros(2, int), ["cat"], (80, 60)), photo()
+    pixels[::2], pixels[1::2] = 0, 255
+    inside, outside = found.crops(pixels)
+    assert np.array_equal(inside, pixels[14:46, 19:61]) and outside.size == (1, 1)
+    blurred = np.array(found.blur(pixels))
+    assert abs(blurred[14:46, 19:61] - 127.5).max() < 30
+    blurred[14:46, 19:61] = inside
+    assert np.array_equal(blurred, pixels)

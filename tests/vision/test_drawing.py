@@ -28,9 +28,23 @@ def test_drawing_marks_a_copy(model):
 def test_labels_in_other_scripts_are_not_empty_boxes():
     if not drawing._installed_fonts(20):
         pytest.skip("needs a system font such as DejaVu Sans")
-    assert len({drawing._caption_mask(word, 20, None).tobytes() for word in ("кот", "пёс", "γάτ")}) == 3
+    assert len({drawing.caption_mask(word, 20, None).tobytes() for word in ("кот", "пёс", "γάτ")}) == 3
 
 
 def test_a_missing_font_is_named():
     with pytest.raises(dusknet.DusknetError, match=r"gone\.ttf: cannot load a font"):
         drawing.draw_boxes(Image.new("RGB", (9, 9)), np.ones((1, 4)), [(0, 0, 0)], ["cat"], "gone.ttf")
+
+
+def test_captions_never_overprint():
+    canvas, colours = Image.new("RGB", (400, 300), "white"), [(255, 200, blue) for blue in range(12)]
+    drawing.draw_boxes(canvas, np.float32([[100, 100, 300, 200]] * 12), colours, ["cat"] * 12)
+    areas = [(np.asarray(canvas) == colour).all(2).sum() for colour in colours]
+    whole = (np.asarray(drawing.caption_mask("cat", 11, None)) == 0).sum()
+    assert areas[1:] == [whole] * 7 + [0] * 4
+
+
+def test_a_box_has_a_dark_rim_on_both_sides():
+    canvas = Image.new("RGB", (400, 300), "white")
+    drawing.draw_boxes(canvas, np.float32([[100, 100, 300, 200]]), [(255, 255, 100)], ["cat"])
+    assert np.asarray(canvas)[150, 98:103, 2].tolist() == [255, 0, 100, 0, 255]

@@ -49,9 +49,12 @@ def run(words: Sequence[str]) -> int:
     choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in COMMANDS:
         own = choices.add_parser(command.__name__.rpartition(".")[2], help=command.__doc__, description=command.__doc__)
-        own.set_defaults(run=command.run)
+        own.set_defaults(run=command.run, parser=own)
         command.declare(own)
-    arguments = parser.parse_args(words or ["--help"])
+    arguments, unknown = parser.parse_known_args(words or ["--help"])
+    if unknown:  # parse_args would point to the help of dusknet itself
+        arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    del arguments.parser
     return reporting(lambda: arguments.run(arguments))
 
 

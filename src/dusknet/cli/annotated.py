@@ -54,9 +54,20 @@ class AnnotatedWriter(ExitStack):
             picture = draw()
             self._recording(frame.moment, picture.size).write(picture, frame.moment)
             return
-        self._wait(self._threads - 1)
         path = self._path_for(frame.source)
-        path = self._claim(path if path.suffix.lower() in PICTURE_SUFFIXES else path.with_suffix(".jpg"))
+        self._save(frame, draw, path if path.suffix.lower() in PICTURE_SUFFIXES else path.with_suffix(".jpg"))
+
+    def add_crops(self, frame: Frame) -> None:
+        """Saves what is in each box, in a folder for each class, as NAME-ROW.jpg or NAME-FRAME-ROW.jpg."""
+        found, stem = frame.detections, self._path_for(frame.source).stem[:_LONGEST_STEM]
+        stem += f"-{frame.moment.number + 1:06}" if frame.moment else ""
+        for row, (label, index, crop) in enumerate(zip(found.labels, found.class_id, found.crops(), strict=True), 1):
+            folder = "-".join(re.findall(r"[\w-]+", label))[:50] or str(index)
+            self._save(frame, crop.copy, self._folder / folder / f"{stem}-{row}.jpg")
+
+    def _save(self, frame: Frame, draw: Callable[[], Image.Image], wanted: Path) -> None:
+        self._wait(self._threads - 1)
+        path = self._claim(wanted)
         is_file = isinstance(frame.source, Path)  # an address may be a camera's snapshot, which cannot be had again
         self._saving.append(self._workers.submit(lambda to: save_picture(draw(), to, reproducible=is_file), path))
 

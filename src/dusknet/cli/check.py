@@ -81,14 +81,15 @@ def _draw_sheet(survey: "Survey", key: str, path: Path, exif: bool) -> None:
     from dusknet.vision.sheet import contact_sheet
 
     samples = [sample for sample in survey.samples[key] if sample.path not in survey.unreadable]
+    shown = samples[:: max(1, len(samples) // _SHEET_PICTURES)][:_SHEET_PICTURES]
     cells = [
         (
             read_picture(s.path, exif=exif),
             s.labels if isinstance(s, DetectorSample) else np.array([[s.class_id, 0.5, 0.5, 1, 1]]),
         )
-        for s in samples[:: max(1, len(samples) // _SHEET_PICTURES)][:_SHEET_PICTURES]
+        for s in shown
     ]
     if cells:
         with writing(path) as draft:
-            contact_sheet(cells, survey.names).save(draft, quality=90)
+            contact_sheet(cells, survey.names, [s.path.name for s in shown]).save(draft, quality=90)
         say(f"Some pictures with their labels: {path}")

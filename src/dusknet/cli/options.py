@@ -3,6 +3,7 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,9 +46,15 @@ def add_model(parser: ArgumentParser, *, letterbox: bool = False, several: bool 
     add, either = group.add_argument, group.add_mutually_exclusive_group().add_argument
     models = f"a run's folder, or {', '.join(NAMES)} (default without files: {DEFAULT})"
     if several:
-        either("--model", action="append", metavar="[NAME=]MODEL", help=f"a .weights file, {models}; may be repeated")
+        either(
+            "--model",
+            type=model,
+            action="append",
+            metavar="[NAME=]MODEL",
+            help=f"a .weights file, {models}; may be repeated",
+        )
     else:
-        either("--model", metavar="NAME", help=models)
+        either("--model", type=model, metavar="NAME", help=models)
     either("--cfg", type=path, help="the network (default: beside the weights, of the same name)")
     add("--weights", type=path, help="the .weights file")
     add("--names", type=path, help="a .names or .data file (default: beside the weights, of the same name)")
@@ -60,8 +67,11 @@ def add_model(parser: ArgumentParser, *, letterbox: bool = False, several: bool 
 def add_detection(parser: ArgumentParser) -> None:
     """Adds the options that are keywords of `Model.detect`, for `detect` and `serve`."""
     add = parser.add_argument
-    add("--threshold", type=float, default=0.25, help="the score to exceed (default: 0.25)")
+    meaning = "the score to exceed, or a JSON file with one for each class, as eval --json writes (default: 0.25)"
+    add("--threshold", type=threshold, default=0.25, metavar="SCORE|FILE", help=meaning)
+    add("--classes", metavar="NAME,NAME", help="report only these classes")
     add("--nms", type=float, default=0.45, help="the overlap above which the worse box goes (default: 0.45)")
+    add("--agnostic-nms", action="store_true", help="a box also suppresses those of other classes")
     add("--tile", action="store_true", help="also look at overlapping tiles, for small objects in large pictures")
 
 
@@ -103,6 +113,27 @@ def path(text: str) -> Path:
     try:
         return user_path(text)
     except DusknetError as error:
+        raise ArgumentTypeError(error) from None
+
+
+def model(text: str) -> str:
+    """The type of --model. An unset shell variable must not stand for the default model."""
+    if not text.strip():
+        raise ArgumentTypeError("it is empty; name a model, a run's folder or a .weights file")
+    return text
+
+
+def threshold(text: str) -> float | dict[str, float]:
+    """The type of an option that is a score, or a file with one for each class."""
+    with suppress(ValueError):
+        return float(text)
+    from dusknet.inference.selection import read_thresholds
+
+    try:
+        if not (file := user_path(text)).exists():
+            raise DusknetError(f"{text} is neither a number, such as 0.4, nor a file")
+        return read_thresholds(file)
+    except (DusknetError, OSError) as error:
         raise ArgumentTypeError(error) from None
 
 

@@ -1,21 +1,24 @@
 """`load`, and the Model that it gives."""
 
 import functools
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
 from dusknet.engines.base import DeviceArray, EngineName, Precision, Timing
 from dusknet.engines.factory import create_engine
 from dusknet.errors import DusknetError, warn
+from dusknet.formats.addresses import is_address
 from dusknet.formats.files import PathLike
 from dusknet.formats.weights import read_weights
 from dusknet.graph.ops import Array
 from dusknet.inference.loading import Names, class_names, find_files
 from dusknet.inference.postprocess import Candidates, Heads, detect_in_tiles
 from dusknet.inference.runner import Runner
+from dusknet.inference.selection import DEFAULT_THRESHOLD, Classes, Selection, Threshold
 from dusknet.inference.streaming import Frame, Streamer
 from dusknet.layers.architecture import Architecture
 from dusknet.layers.detection import Detection
@@ -24,8 +27,9 @@ from dusknet.layers.softmax import Softmax
 from dusknet.utils.cores import default_threads
 from dusknet.vision.detections import Detections
 from dusknet.vision.fit import Fit, Size
+from dusknet.vision.origin import Origin
 from dusknet.vision.pictures import Picture, Pixels, packed, view_picture, with_channels
-from dusknet.vision.sources import Sources
+from dusknet.vision.sources import Sources, Video, find_sources
 
 if TYPE_CHECKING:
     from dusknet.export.onnx_file import Exported
@@ -98,6 +102,8 @@ class Model:
         self.runner, self.heads = Runner(net, self.engine), Heads(net, self.engine)
         self._outputs = architecture.choose(None)
         self.runner.compiled(self._outputs)
+        # Detections hold their picture weakly. The latest calls' pictures live on here, for detect(imread(...)).draw().
+        self._recent = deque[object](maxlen=4)
 
     def __repr__(self) -> str:
         size = f"{self.size[0]}x{self.size[1]}"
@@ -137,55 +143,102 @@ class Model:
         """Saves memory, since the engine has its own copy. The model then cannot be pickled, nor run other layers."""
         self.parameters.clear()
 
+    @overload
+    def detect(self, picture: Picture, threshold: Threshold = ..., nms: float = ..., **options: Any) -> Detections: ...
+
+    @overload
     def detect(
+        self, picture: list[Any] | tuple[Any, ...], threshold: Threshold = ..., nms: float = ..., **options: Any
+    ) -> list[Detections]: ...
+
+    def detect(  # type: ignore[misc]  # the overloads leave the keywords to this signature
         self,
-        picture: Picture,
-        threshold: float = 0.25,
+        picture: Picture | list[Any] | tuple[Any, ...],
+        threshold: Threshold = DEFAULT_THRESHOLD,
         nms: float = 0.45,
         *,
+        classes: Classes = None,
+        agnostic_nms: bool = False,
         bgr: bool = False,
         clip: bool = True,
         exif: bool | None = None,
         tile: bool = False,
-    ) -> Detections:
-        """The boxes that score above `threshold`. `nms` is the overlap above which the worse box goes; 0 keeps all.
+    ) -> Detections | list[Detections]:
+        """The boxes that score above `threshold` in a picture, at a picture's address, or in each picture of a list.
 
+        `threshold` may map class names to their own. `classes` are the names or ids to report. `nms` is the overlap
+        above which the worse box of a class goes, or of any class with `agnostic_nms`; 0 keeps all.
         `tile` also looks at overlapping tiles, for small objects in large pictures.
         """
-        self._check_detection(threshold, nms)
-        return self._detect([self._view(picture, bgr, exif)], threshold, nms, clip, tile)[0]
+        selection, reading = self.selection(threshold, nms, classes, agnostic_nms), self._reading(bgr, exif)
+        pictures = picture if isinstance(picture, list | tuple) else [picture]
+        found, size = list[Detections](), 1 if self._net.states else self.engine.batch
+        for start in range(0, len(pictures), size):
+            batch = list(map(_downloaded, pictures[start : start + size]))
+            views = [self._view(each, bgr, exif) for each in batch]
+            results = self._detect(views, selection, clip, tile)
+            for each, pixels, result in zip(batch, views, results, strict=True):
+                result.origin = Origin(each, pixels, result.relative, **reading)
+            found += results
+        self._recent.append(picture)
+        return found if pictures is picture else found[0]
 
     def detect_batch(
-        self, pictures: Sequence[Picture], threshold: float = 0.25, nms: float = 0.45, *, tile: bool = False
+        self,
+        pictures: Sequence[Picture],
+        threshold: Threshold = DEFAULT_THRESHOLD,
+        nms: float = 0.45,
+        *,
+        classes: Classes = None,
+        agnostic_nms: bool = False,
+        tile: bool = False,
     ) -> list[Detections]:
-        """`detect` for 1 to `engine.batch` pictures, in one run of the network."""
-        self._check_detection(threshold, nms)
-        return self._detect([self._view(picture, False, None) for picture in pictures], threshold, nms, True, tile)
+        """`detect` for 1 to `engine.batch` pictures, in one run of the network. No picture is remembered."""
+        selection = self.selection(threshold, nms, classes, agnostic_nms)
+        return self._detect([self._view(picture, False, None) for picture in pictures], selection, True, tile)
 
     def stream(
         self,
         sources: Sources,
-        threshold: float = 0.25,
+        threshold: Threshold = DEFAULT_THRESHOLD,
         nms: float = 0.45,
         *,
+        classes: Classes = None,
+        agnostic_nms: bool = False,
         bgr: bool = False,
         clip: bool = True,
         exif: bool | None = None,
         tile: bool = False,
+        every: int = 1,
         on_error: Callable[[DusknetError], object] | None = None,
     ) -> Iterator[Frame]:
         """Detects in each picture of a folder, glob, list file, video, camera or iterable.
 
         Pictures and videos come in order, and live sources are watched together. An iterable is read in another thread.
         An unreadable picture raises in its turn, or is handed to `on_error` and passed over.
+        `every=5` takes every fifth frame of a video.
         """
-        self._check_detection(threshold, nms)
+        selection = self.selection(threshold, nms, classes, agnostic_nms)
+        if not isinstance(every, int) or every < 1:
+            raise DusknetError(f"every is {every}; it must be a whole number, 1 or more")
+
+        def detect(pictures: Sequence[Pixels]) -> list[Detections]:
+            results = self._detect(pictures, selection, clip, tile)
+            for pixels, result in zip(pictures, results, strict=True):
+                result.origin = Origin(pixels, pixels, result.relative)
+            return results
+
         read = functools.partial(self._view, bgr=bgr, exif=exif)
-        detect = functools.partial(self._detect, threshold=threshold, nms=nms, clip=clip, tile=tile)
         # A picture to each thread beats every thread on each picture, unless order matters to the network.
         start_thread = None if self._net.states else self.engine.use_thread_context
         batch = 1 if self._net.states or tile else self.engine.batch
-        return Streamer(read, detect, self.threads, start_thread, batch).frames(sources, on_error)
+        return Streamer(read, detect, self.threads, start_thread, batch, every).frames(sources, on_error)
+
+    def selection(self, threshold: Threshold, nms: float, classes: Classes, agnostic_nms: bool) -> Selection:
+        """Checks the options of `detect` that choose boxes against this model."""
+        if not self.heads.decoders:
+            raise DusknetError(f"{self.architecture.path}: this network has no detection head; use classify")
+        return Selection(self.names, threshold, nms, classes, agnostic_nms)
 
     def classify(
         self, picture: Picture, top: int = 5, *, bgr: bool = False, exif: bool | None = None
@@ -234,36 +287,47 @@ class Model:
         """The time of each stage, in one run. Only the native engine has a profile."""
         return self.runner.profile(self.architecture.choose(layers))
 
+    def _reading(self, bgr: bool, exif: bool | None) -> dict[str, bool]:
+        """The keywords of `view_picture` for this model."""
+        return {"alpha": self.channels == 4, "bgr": bgr, "exif": self.settings.exif if exif is None else exif}
+
     def _view(self, picture: Picture, bgr: bool, exif: bool | None) -> Pixels:
-        exif = self.settings.exif if exif is None else exif
-        return self.engine.prepare_picture(view_picture(picture, alpha=self.channels == 4, bgr=bgr, exif=exif))
+        return self.engine.prepare_picture(view_picture(picture, **self._reading(bgr, exif)))
 
-    def _check_detection(self, threshold: float, nms: float) -> None:
-        if not self.heads.decoders:
-            raise DusknetError(f"{self.architecture.path}: this network has no detection head; use classify")
-        for name, value in (("threshold", threshold), ("nms", nms)):
-            if not 0 <= value <= 1:
-                raise DusknetError(f"{name} is {value}; it must be from 0 to 1")
-
-    def _detect(
-        self, pictures: Sequence[Pixels], threshold: float, nms: float, clip: bool, tile: bool
-    ) -> list[Detections]:
+    def _detect(self, pictures: Sequence[Pixels], selection: Selection, clip: bool, tile: bool) -> list[Detections]:
         def detect(*parts: Pixels) -> list[Candidates]:
             fits = list(map(self.fit, parts))
-            outputs = self.runner.on_device(self._preprocess(parts, fits), self._outputs, 1, threshold)
-            found = self.heads.batch_candidates(outputs, fits, threshold)
-            return [candidates.after_nms(nms, self.heads.nms_exponent) for candidates in found]
+            outputs = self.runner.on_device(self._preprocess(parts, fits), self._outputs, 1, selection.lowest)
+            found = self.heads.batch_candidates(outputs, fits, selection.lowest)
+            return [selection.apply(candidates, self.heads.nms_exponent) for candidates in found]
+
+        def in_tiles(pixels: Pixels) -> Candidates:
+            merged = detect_in_tiles(lambda part: detect(part)[0], pixels, self.size, selection.nms)
+            return selection.apply(merged, self.heads.nms_exponent) if selection.agnostic else merged
 
         if tile and self._net.states:
             raise DusknetError(f"{self.architecture.path}: a recurrent network cannot look at tiles")
-        tiled = (detect_in_tiles(lambda part: detect(part)[0], pixels, self.size, nms) for pixels in pictures)
         return [
             Detections(*found, self.names, (pixels.shape[1], pixels.shape[0]), clip)
-            for pixels, found in zip(pictures, tiled if tile else detect(*pictures), strict=True)
+            for pixels, found in zip(pictures, map(in_tiles, pictures) if tile else detect(*pictures), strict=True)
         ]
 
     def _preprocess(self, pictures: Sequence[Pixels], fits: Sequence[Fit]) -> DeviceArray:
         return self.engine.preprocess([with_channels(pixels, self.channels) for pixels in pictures], fits)
+
+
+def _downloaded(picture: Picture) -> Picture:
+    """The file at a picture's address. Any other picture stays as it is."""
+    if not (isinstance(picture, str) and is_address(picture)):
+        return picture
+    from dusknet.vision.video.reader import VideoReader
+
+    (video,) = find_sources(picture)
+    assert isinstance(video, Video)
+    with VideoReader(video) as reader:
+        if reader.kind != "picture":
+            raise DusknetError(f"{video}: this is a video; use stream")
+        return reader.picture()
 
 
 def _letterboxes(architecture: Architecture, wanted: bool | None) -> bool:

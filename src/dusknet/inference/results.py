@@ -16,7 +16,9 @@ def visible(found: Detections, skipped: Sequence[range] = ()) -> Detections:
     return found if all(shown) else found[shown]
 
 
-def result_of(frame: Frame, frame_id: int) -> dict[str, Any]:
-    """A frame's entry in Darknet's JSON, and for a video its time too."""
+def result_of(frame: Frame, frame_id: int, *, darknet_only: bool = False) -> dict[str, Any]:
+    """A frame's entry in Darknet's JSON, with the picture's size, and for a video its time."""
     timing = {"time": round(frame.moment.time, 6)} if frame.moment else {}
-    return {"frame_id": frame_id, "filename": str(frame.source), **timing, "objects": frame.detections.to_json()}
+    size = {} if darknet_only else dict(zip(("width", "height"), frame.detections.size, strict=True))
+    objects = frame.detections.to_json(darknet_only=darknet_only)
+    return {"frame_id": frame_id, "filename": str(frame.source), **timing, **size, "objects": objects}

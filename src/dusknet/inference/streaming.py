@@ -1,19 +1,21 @@
 """Detection over many sources at once. Pictures and videos give their results in order, and live sources in turns."""
 
+import copy
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from PIL import Image
 
 from dusknet.errors import DusknetError, naming
 from dusknet.vision.detections import Detections
+from dusknet.vision.origin import Origin
 from dusknet.vision.pictures import Picture, Pixels, packed
 from dusknet.vision.sources import Moment, Sources, Video, each_source, is_one_source
 
@@ -35,6 +37,7 @@ class Frame:
     detections: Detections
     moment: Moment | None = None
     """In a video: the frame's `number`, and its `time` in seconds."""
+    is_blurred: bool = False
 
     @functools.cached_property
     def image(self) -> Pixels:
@@ -45,6 +48,12 @@ class Frame:
     def is_live(self) -> bool:
         """Whether it is from a camera or a broadcast, and so cannot be had again."""
         return self.moment is not None and self.moment.live
+
+    def blurred(self) -> "Frame":
+        """The frame with its boxes blurred, in `image` and in whatever is drawn, cropped or saved from it."""
+        pixels, found = np.asarray(self.detections.blur(self._pixels)), copy.copy(self.detections)
+        found.origin = Origin(pixels, pixels, found.relative)
+        return replace(self, _pixels=pixels, detections=found, is_blurred=True)
 
 
 class _Encoded(NamedTuple):
@@ -78,6 +87,8 @@ class Streamer(NamedTuple):
     start_thread: Callable[[], None] | None = None
     """If given, the pool's threads call it and then detect side by side. Otherwise the caller's thread detects."""
     batch: int = 1
+    every: int = 1
+    """Of each video, only every so many frames are taken."""
 
     def frames(self, sources: Sources, on_error: OnError = None) -> Iterator[Frame]:
         """Each result as soon as it, and those before it, are ready."""
@@ -102,7 +113,7 @@ class Streamer(NamedTuple):
             workers = Workers(self.threads, "dusknet-stream", self.start_thread)
             stack.callback(workers.stop)
             ready = stack.enter_context(closing(Multiplexer["Future[_Prepared] | Moment | DusknetError"]()))
-            jobs = (workers.submit(self._prepare, item) for item in _finite_inputs(sources, ready))
+            jobs = (workers.submit(self._prepare, item) for item in _finite_inputs(sources, ready, self.every))
             ready.add(jobs, depth=2 * max(self.threads, self.batch))
             while batch := ready.take(self.batch, _SECONDS_TO_FILL_A_BATCH):
                 # A live frame is prepared only now, so that it is the newest and every thread works on it.
@@ -159,7 +170,7 @@ class Streamer(NamedTuple):
 
 
 def _finite_inputs(
-    sources: Iterable["_Input | Video"], ready: "Multiplexer[Future[_Prepared] | Moment | DusknetError]"
+    sources: Iterable["_Input | Video"], ready: "Multiplexer[Future[_Prepared] | Moment | DusknetError]", every: int
 ) -> Iterator[_Input]:
     """Pictures, and the frames of finite videos. A live source joins `ready` instead, which keeps its newest frame."""
     watch = None
@@ -174,9 +185,22 @@ def _finite_inputs(
             reader = VideoReader(source)
             if reader.kind == "live":
                 watch = watch or Watch(ready.closed)
-                ready.add(watch.moments(reader), depth=1, drop_oldest=True)
+                ready.add(_thinned(watch.moments(reader), every), depth=1, drop_oldest=True)
                 continue
             with reader:
-                yield from [_Encoded(source.name, reader.picture())] if reader.kind == "picture" else reader.moments()
+                if reader.kind == "picture":
+                    yield _Encoded(source.name, reader.picture())
+                else:
+                    yield from _thinned(reader.moments(), every)
         except DusknetError as error:
             yield error
+
+
+def _thinned(moments: Iterator[Moment | DusknetError], every: int) -> Generator[Moment | DusknetError]:
+    """The first frame of each `every`, and any error."""
+    with closing(cast("Generator[Moment | DusknetError]", moments)):
+        for moment in moments:
+            if isinstance(moment, DusknetError):
+                yield moment
+            elif moment.number % every == 0:
+                yield moment._replace(rate=moment.rate / every)

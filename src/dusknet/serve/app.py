@@ -16,7 +16,7 @@ from starlette.routing import Route
 from dusknet.errors import DusknetError, suggestion
 from dusknet.inference.model import Model
 from dusknet.serve import access
-from dusknet.serve.endpoints import ENDPOINTS, Call, Endpoint, Json, Service
+from dusknet.serve.endpoints import ENDPOINTS, Call, Endpoint, Json, Service, check_defaults
 from dusknet.serve.limits import Limits
 from dusknet.serve.metrics import Metrics
 from dusknet.serve.openapi import description
@@ -32,11 +32,13 @@ class App(Starlette):
 
     def __init__(self, models: Mapping[str, Model], key: str | None, limits: Limits, defaults: Json) -> None:
         checked = _parse(DetectOptions, defaults)
+        check_defaults(checked, models)
         self._key = key
         self._defaults = {e.options: checked.model_dump(include=set(e.options.model_fields)) for e in ENDPOINTS}
         self.scheduler = scheduler = Scheduler(models.values(), limits.queue)
         self._service = Service(models, checked, scheduler, Uploads(limits), Metrics(lambda: scheduler.pending))
-        described = description(checked.model_dump(), key is not None)
+        stated = {name: None if isinstance(value, dict) else value for name, value in checked.model_dump().items()}
+        described = description(stated, key is not None)
 
         async def describe(*_: object) -> Json:
             return described

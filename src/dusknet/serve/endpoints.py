@@ -9,9 +9,10 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from dusknet.errors import suggestion
+from dusknet.errors import DusknetError, suggestion
 from dusknet.inference.model import Model
 from dusknet.inference.results import result_of, visible
+from dusknet.inference.selection import Selection, class_ids
 from dusknet.inference.streaming import Frame
 from dusknet.serve import deepstack, schemas
 from dusknet.serve.metrics import Metrics
@@ -98,9 +99,16 @@ class Service(NamedTuple):
 
     async def _detect(self, call: Call, options: DetectOptions, shape: Callable[[Frame], Json]) -> Json:
         model = self._model(options.model, "detect")
+        keywords = options.keywords()
+        if isinstance(options.threshold, dict):  # the file may have the classes of other models too
+            keywords["threshold"] = {name: score for name, score in options.threshold.items() if name in model.names}
+        try:
+            class_ids(options.classes, model.names)
+        except DusknetError as error:
+            raise HTTPException(400, str(error)) from None
 
         def work(pixels: Pixels) -> Json:
-            found = self.scheduler.detect(model, pixels, options.keywords())
+            found = self.scheduler.detect(model, pixels, keywords)
             return shape(Frame(call.upload.filename, pixels, visible(found)))
 
         return await self._run(call, model, options, work)
@@ -117,6 +125,14 @@ class Service(NamedTuple):
             return await self.scheduler.run(decode_and_work, hang_up.done)
         finally:
             hang_up.cancel()
+
+
+def check_defaults(defaults: DetectOptions, models: Mapping[str, Model]) -> None:
+    """Refuses a threshold for a class that no detector has, and a choice of classes that any detector lacks."""
+    detectors = [model for model in models.values() if task_of(model) == "detect"]
+    Selection([name for model in detectors for name in model.names], defaults.threshold, defaults.nms)
+    for model in detectors:
+        class_ids(defaults.classes, model.names)
 
 
 class Endpoint(NamedTuple):

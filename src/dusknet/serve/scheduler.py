@@ -88,7 +88,7 @@ class Scheduler:
     def detect(self, model: Model, pixels: Pixels, keywords: dict[str, Any]) -> Detections:
         """`Model.detect`, for `work` to call. On an engine that takes batches, it joins the pictures that wait."""
         if model.engine.batch == 1:
-            return model.detect(pixels, **keywords)
+            return model.detect_batch([pixels], **keywords)[0]
         future: Future[Detections] = Future()
         self._waiting[future] = _Waiting((model, keywords), model.engine.prepare_picture(pixels), future)
         self._device.submit(self._run_batch)

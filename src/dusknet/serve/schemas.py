@@ -1,8 +1,9 @@
 """The options that requests may carry and the shapes of the answers. The OpenAPI description is made from them."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 Task = Literal["detect", "classify"]
 
@@ -30,8 +31,13 @@ class PictureOptions(Options):
 class DetectOptions(PictureOptions):
     """The keywords of `Model.detect`. A field added here is parsed, described in OpenAPI and passed on."""
 
-    threshold: float = Field(0.25, ge=LOWEST_THRESHOLD, le=1, description="The score to exceed")
+    # Only the server's own default can be a threshold for each class.
+    threshold: Annotated[float, Field(ge=LOWEST_THRESHOLD, le=1)] | SkipJsonSchema[dict[str, float]] = Field(
+        0.25, description="The score to exceed"
+    )
+    classes: str | None = Field(None, description="Report only these classes, as in person,car")
     nms: float = Field(0.45, ge=0, le=1, description="The overlap above which the worse box goes; 0 keeps all")
+    agnostic_nms: bool = Field(False, description="A box also suppresses those of other classes")
     tile: bool = Field(False, description="Also look at overlapping tiles, for small objects in large pictures")
 
 
@@ -50,6 +56,15 @@ class RelativeCoordinates(BaseModel):
     height: float
 
 
+class Box(BaseModel):
+    """A box in the picture's pixels, clipped to its edges."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
 class Object(BaseModel):
     """A box with one class."""
 
@@ -57,6 +72,7 @@ class Object(BaseModel):
     name: str
     relative_coordinates: RelativeCoordinates
     confidence: float
+    box: Box
 
 
 class Detected(BaseModel):
@@ -64,6 +80,8 @@ class Detected(BaseModel):
 
     frame_id: int
     filename: str
+    width: int
+    height: int
     objects: list[Object]
 
 

@@ -2,17 +2,21 @@
 
 import colorsys
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dusknet.errors import naming
 from dusknet.formats.files import PathLike, user_path
 from dusknet.graph.ops import Array
+from dusknet.vision.fit import Size
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 Colour = tuple[int, ...]
+Rectangle = tuple[int, int, int, int]
 
 _SYSTEM_FONTS = (
     "DejaVuSans.ttf",
@@ -37,23 +41,40 @@ def colour_of(class_id: int) -> Colour:
 def draw_boxes(
     canvas: Image.Image, xyxy: Array, colours: Sequence[Colour], captions: Sequence[str], font: PathLike | None = None
 ) -> None:
-    """Draws boxes and their captions on `canvas`. Give the best box first: its caption ends up on top."""
+    """Draws boxes and their captions on `canvas`. Give the best box first: a caption that finds no room is left out."""
     pen, side = ImageDraw.Draw(canvas), (canvas.width + canvas.height) / 2
-    boxes = xyxy.clip(0, [canvas.width - 1, canvas.height - 1] * 2).round().astype(int).tolist()
-    rows = list(zip(boxes, colours, captions, strict=True))[::-1]
-    for (left, top, right, bottom), colour, _ in rows:
-        frame = (*sorted((left, right)), *sorted((top, bottom)))
-        pen.rectangle((frame[0], frame[2], frame[1], frame[3]), outline=colour, width=max(1, round(side / 280)))
-    for (left, top, _, _), colour, caption in rows:
-        text = _caption_mask(caption, max(11, round(side / 42)), str(font) if font else None)
-        x = max(0, min(left, canvas.width - text.width))
-        y = top - text.height if top >= text.height else top
-        canvas.paste(colour, (x, y, x + text.width, y + text.height))
-        canvas.paste("black" if sum(colour[:3]) > 300 else "white", (x, y), text)
+    edges = xyxy.clip(0, [canvas.width - 1, canvas.height - 1] * 2).round().astype(int).reshape(-1, 2, 2)
+    rows = list(zip(np.sort(edges, axis=1).reshape(-1, 4).tolist(), colours, captions, strict=True))
+    width, rim = max(1, round(side / 280)), max(1, round(side / 1000))
+    for (left, top, right, bottom), colour, _ in reversed(rows):
+        # A dark rim on both sides of the line shows on bright pictures, as its colour does on dark ones.
+        pen.rectangle((left - rim, top - rim, right + rim, bottom + rim), outline="black", width=width + 2 * rim)
+        pen.rectangle((left, top, right, bottom), outline=colour, width=width)
+    taken: list[Rectangle] = []
+    for box, colour, caption in rows:
+        text = caption_mask(caption, max(11, round(side / 42)), str(font) if font else None)
+        if place := next(
+            (p for p in _places(box, text.size, canvas.size) if not any(_meet(p, t) for t in taken)), None
+        ):
+            taken.append(place)
+            canvas.paste(colour, place)
+            canvas.paste("black" if sum(colour[:3]) > 300 else "white", place, text)
+
+
+def _places(box: Rectangle, caption: Size, canvas: Size) -> Iterator[Rectangle]:
+    """Where a caption may stand, best first: outside or inside its box's top and then its bottom, left before right."""
+    (left, top, right, bottom), (width, height) = box, caption
+    for x, y in itertools.product((left, right + 1 - width), (top - height, top, bottom + 1, bottom + 1 - height)):
+        x, y = max(0, min(x, canvas[0] - width)), max(0, min(y, canvas[1] - height))
+        yield x, y, x + width, y + height
+
+
+def _meet(a: Rectangle, b: Rectangle) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
 
 
 @functools.lru_cache(maxsize=2048)
-def _caption_mask(caption: str, size: int, font: str | None) -> Image.Image:
+def caption_mask(caption: str, size: int, font: str | None) -> Image.Image:
     """A caption rendered as a mask. Rendering text costs more than all the other drawing, so masks are cached."""
     face = _given_font(font, size) if font else _font_for(frozenset(c for c in caption if not c.isascii()), size)
     margin = max(1, size // 6)

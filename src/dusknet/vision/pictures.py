@@ -22,7 +22,7 @@ Pixels = NDArray[np.uint8]
 """Height x width x channels: grey, RGB or RGBA."""
 Encoded = PathLike | bytes | bytearray | memoryview
 """A picture file, by its path or its content."""
-Picture: TypeAlias = "Encoded | Image.Image | Pixels"
+Picture: TypeAlias = Encoded | Image.Image | Pixels
 
 FORMATS = {
     "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),

@@ -75,7 +75,7 @@ def _outputs(arguments: Arguments, video: Video, stack: ExitStack) -> Callable[[
         nonlocal recording
         if frame.moment is None:
             raise DusknetError(f"{video}: this is a picture, and no video; run dusknet detect on it")
-        result = result_of(frame, count)
+        result = result_of(frame, count, darknet_only=True)
         if append:
             append(result, live=frame.is_live)
         if results:

@@ -46,7 +46,7 @@ def test(
             if arguments["benchmark_layers"]:
                 lines.print_profile(model)
             if append:
-                append(result_of(Frame(name, pixels, found), number))
+                append(result_of(Frame(name, pixels, found), number, darknet_only=True))
             if arguments["save_labels"]:
                 _save_labels(Path(name), found)
             predictions.latest = Frame(name, pixels, found)
