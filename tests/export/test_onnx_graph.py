@@ -13,7 +13,7 @@ from support import CASES, Case, architecture, assert_close, noise, write_detect
 
 COMMON = set("Add Concat Conv Exp Identity LeakyRelu MaxPool Mul Reshape Resize Sigmoid Slice Sub Transpose".split())
 """All that a YOLO needs, but for its activation."""
-RARER = set("Abs Clip Div Elu Floor Gather MatMul Max Min Pad Pow ReduceMax ReduceSum Relu Softplus Sqrt Tanh".split())
+RARER = set("Abs Clip Div Elu Floor Gather MatMul Max Min Pad Pow ReduceMax ReduceMean Relu Softplus Sqrt Tanh".split())
 
 
 def ops_of(proto):

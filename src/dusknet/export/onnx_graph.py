@@ -160,7 +160,9 @@ class _Writer:
             case ops.MatMul():
                 return node("MatMul", *inputs)
             case ops.Reduce("sum", axes):
-                return node("ReduceSum", *inputs, integers(*axes))
+                # pnnx drops the axes of a ReduceSum, which are an input and not an attribute.
+                count = math.prod(tensor.inputs[0].shape[axis] for axis in axes)
+                return node("Mul", node("ReduceMean", *inputs, axes=axes), self.constant(count))
             case ops.Reduce("max", axes):
                 return node("ReduceMax", *inputs, axes=axes)
             case ops.Concat(axis):
