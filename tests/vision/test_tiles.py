@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import dusknet
-from dusknet.inference.postprocess import Candidates, look_at_tiles
+from dusknet.inference.postprocess import Candidates, detect_in_tiles
 
 from support import SHARED, needs_shared, real_model
 
@@ -32,7 +32,7 @@ def test_tiles_find_each_object_once_and_whole(seed):
         boxes = np.array([box for box in boxes if min(box[2:]) > 0.04], np.float32).reshape(-1, 4)
         return Candidates(boxes, random.random(len(boxes)), np.zeros(len(boxes), int))
 
-    found = dusknet.Detections(*look_at_tiles(look, picture, (416, 416), 0.45), ["thing"], (1700, 1300))
+    found = dusknet.Detections(*detect_in_tiles(look, picture, (416, 416), 0.45), ["thing"], (1700, 1300))
     assert sorted(map(tuple, found.xyxy.round().astype(int))) == sorted(placed)
 
 

@@ -149,6 +149,8 @@ class Depthwise(SlidingKernel):
 
 
 class MaxPool(SlidingKernel):
+    label = "maxpool"
+
     def start(self, constants: list[Ptr], channel: Int) -> Vec:
         return Vec.full(-math.inf, self.epilogue.layout.lanes)
 

@@ -50,7 +50,7 @@ class WinogradBlocking(Kernel):
         name = f"winograd {self.columns.outputs}x{self.rows.outputs}"
         if self.part == "inputs":
             return f"{name} inputs"
-        return f"{name} {self.microkernel.operand}".removesuffix(" float32") + " and max pool" * (self.pooling > 1)
+        return f"{name} {self.microkernel.operand}".removesuffix(" float32") + " and maxpool" * (self.pooling > 1)
 
     @functools.cached_property
     def panels(self) -> Panels:
