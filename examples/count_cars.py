@@ -1,12 +1,10 @@
 """Tracks the cars in a video, and counts those that cross its middle.
 
-pip install "dusknet[video]" supervision trackers
+pip install ".[track]"
 python examples/count_cars.py VIDEO [WEIGHTS]
 """
 
 import sys
-
-from trackers import ByteTrackTracker
 
 import dusknet
 
@@ -18,14 +16,12 @@ def count(model, video):
 
     A track counts as a vehicle if any of its frames labels it as one.
     """
-    tracker = ByteTrackTracker(track_activation_threshold=0.25, high_conf_det_threshold=0.25)
     paths, vehicles = {}, set()
-    for frame in model.stream(video, threshold=0.1):
-        tracked = tracker.update(frame.detections.to_supervision().with_nms(class_agnostic=True))
-        tracked = tracked[tracked.tracker_id >= 0]
-        for (_, top, _, bottom), _, _, _, track, data in tracked:
-            paths.setdefault(track, []).append((top + bottom) / 2 / len(frame.image))
-            if data["class_name"] in VEHICLES:
+    for frame in model.stream(video, track=True):
+        found = frame.detections[frame.detections.track_id > 0]
+        for track, label, (_, y, _, _) in zip(found.track_id, found.labels, found.relative, strict=True):
+            paths.setdefault(track, []).append(y)
+            if label in VEHICLES:
                 vehicles.add(track)
     ends = [(paths[track][0], paths[track][-1]) for track in vehicles]
     return sum(first > 0.5 > last for first, last in ends), sum(first < 0.5 < last for first, last in ends)

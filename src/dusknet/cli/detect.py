@@ -4,7 +4,6 @@ import math
 import re
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from dusknet.errors import DusknetError
 if TYPE_CHECKING:
     from dusknet.vision.sources import Video
 
-_STREAM_OPTIONS = ("threshold", "nms", "classes", "agnostic_nms", "tile", "every")
+_STREAM_OPTIONS = ("threshold", "nms", "classes", "agnostic_nms", "tile", "every", "track")
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -36,6 +35,7 @@ def declare(parser: ArgumentParser) -> None:
     add("--crops", action="store_true", help="save what is in each box, in a folder for each class")
     add("--blur", action="store_true", help="blur the boxes in all that is saved or shown, in place of drawing them")
     add("--every", type=options.count, default=1, metavar="N", help="take every Nth frame of a video")
+    add("--track", action="store_true", help="give each object an id from frame to frame, and count objects")
     add("--show", action="store_true", help="watch in a browser")
     add("--port", default="0", metavar="[HOST:]PORT", help="for --show (default: a free one, for this machine only)")
     options.add_detection(parser)
@@ -60,7 +60,7 @@ def _shard(text: str) -> tuple[int, int]:
 def run(arguments: Namespace) -> int:
     from dusknet.cli.detect_outputs import Outputs
     from dusknet.cli.outputs import terminating_gently
-    from dusknet.inference.results import visible
+    from dusknet.inference.results import Totals, visible
     from dusknet.vision.detections import tally
 
     problems = Problems()
@@ -72,21 +72,21 @@ def run(arguments: Namespace) -> int:
     model.free_parameters()
     keywords = {key: getattr(arguments, key) for key in _STREAM_OPTIONS}
     frames = model.stream(sources, **keywords, on_error=problems.report)
-    totals: Counter[str] = Counter()
-    done, start = 0, time.perf_counter()
+    totals, done, start = Totals(), 0, time.perf_counter()
     with terminating_gently(), outputs:
         outputs.open(model, every_source)
         for frame in with_progress(frames, _length(sources, arguments.every), "Detecting"):
             frame, done = replace(frame, detections=visible(frame.detections)), done + 1
-            totals.update(frame.detections.labels)
+            totals.add(frame.detections)
             if frame.moment is None:
                 outputs.say(f"{frame.source}: {frame.detections}")
             number = frame.moment.number if frame.moment else shard + shards * (done + problems.unread - 1)
             outputs.add(frame, 1 + number)
         if done + problems.unread > 1:
             unread = f"; {problems.unread} could not be read" if problems.unread else ""
-            seconds = time.perf_counter() - start
-            outputs.say(f"{counted(done, 'picture')} in {seconds:.2f} s: {tally(totals, 6)}{unread}")
+            seconds, found = time.perf_counter() - start, tally(totals.counts(), 6)
+            found = f"{counted(totals.counts().total(), 'object')} tracked: {found}" if arguments.track else found
+            outputs.say(f"{counted(done, 'picture')} in {seconds:.2f} s: {found}{unread}")
     outputs.say_where()
     return problems.exit_code
 

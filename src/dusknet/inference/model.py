@@ -210,15 +210,18 @@ class Model:
         exif: bool | None = None,
         tile: bool = False,
         every: int = 1,
+        track: bool = False,
         on_error: Callable[[DusknetError], object] | None = None,
     ) -> Iterator[Frame]:
         """Detects in each picture of a folder, glob, list file, video, camera or iterable.
 
         Pictures and videos come in order, and live sources are watched together. An iterable is read in another thread.
         An unreadable picture raises in its turn, or is handed to `on_error` and passed over.
-        `every=5` takes every fifth frame of a video.
+        `every=5` takes every fifth frame of a video. `track` gives each object a `track_id`.
         """
-        selection = self.selection(threshold, nms, classes, agnostic_nms)
+        reported = self.selection(threshold, nms, classes, agnostic_nms)
+        # The tracker sees every class, so that it follows an object through the frames that mistake it for another.
+        selection = self.selection(threshold, nms, None, False) if track else reported
         if not isinstance(every, int) or every < 1:
             raise DusknetError(f"every is {every}; it must be a whole number, 1 or more")
 
@@ -232,7 +235,12 @@ class Model:
         # A picture to each thread beats every thread on each picture, unless order matters to the network.
         start_thread = None if self._net.states else self.engine.use_thread_context
         batch = 1 if self._net.states or tile else self.engine.batch
-        return Streamer(read, detect, self.threads, start_thread, batch, every).frames(sources, on_error)
+        frames = Streamer(read, detect, self.threads, start_thread, batch, every).frames(sources, on_error)
+        if not track:
+            return frames
+        from dusknet.inference.tracking import tracked
+
+        return tracked(frames, reported, self.heads.nms_exponent)
 
     def selection(self, threshold: Threshold, nms: float, classes: Classes, agnostic_nms: bool) -> Selection:
         """Checks the options of `detect` that choose boxes against this model."""

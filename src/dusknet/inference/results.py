@@ -1,5 +1,6 @@
 """Results as the commands and the server report them, in Darknet's JSON."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,26 @@ def visible(found: Detections, skipped: Sequence[range] = ()) -> Detections:
         for index in found.class_id.tolist()
     ]
     return found if all(shown) else found[shown]
+
+
+class Totals:
+    """How much of each class a run has found: its boxes, or where there are track ids, its objects."""
+
+    def __init__(self) -> None:
+        self._boxes = Counter[str]()
+        self._scores: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+
+    def add(self, found: Detections) -> None:
+        if found.track_id is None:
+            self._boxes.update(found.labels)
+            return
+        for track, label, score in zip(found.track_id.tolist(), found.labels, found.confidence.tolist(), strict=True):
+            if track > 0:
+                self._scores[track][label] += score
+
+    def counts(self) -> Counter[str]:
+        """An object counts once, as the class with its highest summed score."""
+        return self._boxes + Counter(max(scores, key=scores.__getitem__) for scores in self._scores.values())
 
 
 def result_of(frame: Frame, frame_id: int, *, darknet_only: bool = False) -> dict[str, Any]:

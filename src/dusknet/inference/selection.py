@@ -9,6 +9,7 @@ import numpy as np
 
 from dusknet.engines.native.nms import suppress
 from dusknet.errors import DusknetError, suggestion
+from dusknet.graph.ops import Array
 from dusknet.inference.postprocess import Candidates
 
 DEFAULT_THRESHOLD = 0.25
@@ -43,11 +44,18 @@ class Selection:
 
     def apply(self, found: Candidates, exponent: float | None) -> Candidates:
         """The survivors, best first, among candidates that score above `lowest`."""
-        if self._thresholds is not None:
-            found = found.where(found.scores > self._thresholds[found.classes])
-        if self.agnostic and self.nms:
-            return found.where(suppress(found.boxes, found.scores, np.zeros_like(found.classes), self.nms, exponent))
-        return found.after_nms(self.nms, exponent)
+        if self._thresholds is None and not self.agnostic:
+            return found.after_nms(self.nms, exponent)
+        return found.where(self.survivors(found, exponent))
+
+    def survivors(self, found: Candidates, exponent: float | None) -> Array:
+        """The rows that `apply` keeps."""
+        limits = self.lowest if self._thresholds is None else self._thresholds[found.classes]
+        rows = np.flatnonzero(found.scores > limits)
+        boxes, scores, classes = found.where(rows)
+        if not self.nms:
+            return rows[np.lexsort((classes, -scores))]
+        return rows[suppress(boxes, scores, np.zeros_like(classes) if self.agnostic else classes, self.nms, exponent)]
 
 
 def class_ids(classes: Classes, names: Sequence[str]) -> list[int]:
