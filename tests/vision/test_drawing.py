@@ -47,4 +47,4 @@ def test_captions_never_overprint():
 def test_a_box_has_a_dark_rim_on_both_sides():
     canvas = Image.new("RGB", (400, 300), "white")
     drawing.draw_boxes(canvas, np.float32([[100, 100, 300, 200]]), [(255, 255, 100)], ["cat"])
-    assert np.asarray(canvas)[150, 98:103, 2].tolist() == [255, 0, 100, 0, 255]
+    assert np.asarray(canvas)[150, 98:104, 2].tolist() == [255, 0, 100, 100, 0, 255]

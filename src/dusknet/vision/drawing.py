@@ -45,7 +45,7 @@ def draw_boxes(
     pen, side = ImageDraw.Draw(canvas), (canvas.width + canvas.height) / 2
     edges = xyxy.clip(0, [canvas.width - 1, canvas.height - 1] * 2).round().astype(int).reshape(-1, 2, 2)
     rows = list(zip(np.sort(edges, axis=1).reshape(-1, 4).tolist(), colours, captions, strict=True))
-    width, rim = max(1, round(side / 280)), max(1, round(side / 1000))
+    width, rim = max(2, round(side / 280)), max(1, round(side / 1000))
     for (left, top, right, bottom), colour, _ in reversed(rows):
         # A dark rim on both sides of the line shows on bright pictures, as its colour does on dark ones.
         pen.rectangle((left - rim, top - rim, right + rim, bottom + rim), outline="black", width=width + 2 * rim)
