@@ -59,7 +59,7 @@ def measure(name, data, arguments, scratch):
         command("train", data, "--seed", seed, "--backup", run)
         seconds.append(time.perf_counter() - start)
         scores.append(dusknet.evaluate(model := dusknet.load(run), data, split="test").map50)
-        if arguments.darknet and not gaps:  # it takes a minute
+        if arguments.darknet and not gaps:
             gaps.append(abs(darknet_score(arguments.darknet, data, run) - scores[-1]))
     pictures, each = len(open_dataset(data).pictures("train")), ", ".join(f"{score:.3f}" for score in scores)
     row = [name, pictures, "{}x{}".format(*model.size), f"**{statistics.mean(scores):.3f}** ({each})"]

@@ -53,6 +53,16 @@ def test_pictures_are_mirrored_only_where_that_cannot_change_a_class(data, pretr
     assert recipe_for(boxes_of(0.5, (64, 64), classes)).architecture.setting(None, "flip") == flip
 
 
+def test_the_length_follows_the_classes_and_the_start(data, pretrained):
+    def iterations(**choices):
+        return recipe_for(data, size=(64, 64), **choices).architecture.setting(None, "max_batches")
+
+    assert (iterations(), iterations(model="compact")) == (60 * 48 / 8, 4 * 60 * 48 / 8)
+    write("set.data", "train=images/train\nclasses=20\n")
+    with pytest.warns(DusknetWarning, match="never occur"):
+        assert iterations() == 90 * 48 / 8
+
+
 def test_the_templates_own_recipe_gives_way(data, pretrained):
     chosen, weights, _ = recipe_for(data, epochs=3, size=(64, 32))
     assert (weights, chosen.setting(None, "pretrained")) == (pretrained.weights, "yolov4-tiny")

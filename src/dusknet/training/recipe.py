@@ -23,7 +23,7 @@ _SMALL_BOX_PERCENTILE, _SMALL_BOX_PIXELS = 5, 22
 _DETECTOR_SIDES, _CLASSIFIER_SIDES = (288, 640), (96, 192)
 """The least and the most for the side of a square with the input's area."""
 _MOST_ASPECT = 3
-_SMALL_SET, _SMALL_SET_EPOCHS = 500, 60
+_SMALL_SET, _EPOCHS_FOR_A_CLASS, _SMALL_SET_EPOCHS = 500, 15, (60, 90)
 _LEAST_EPOCHS, _LEAST_ITERATIONS = 10, 300
 _SCRATCH_FACTOR = 4
 """How many times as many epochs a network without a pretrained start gets."""
@@ -97,7 +97,10 @@ def choose_recipe(
     batch = 8 if len(pictures) <= 2000 else 16 if len(pictures) <= 10_000 else 32
     if epochs and not iterations:
         iterations = math.ceil(epochs * len(pictures) / batch)
-    iterations = iterations or _choose_iterations(len(pictures), batch, size, is_pretrained=bool(start.weights))
+    elif not iterations:
+        epochs = _choose_epochs(len(pictures), len(survey.names), size)
+        iterations = max(_LEAST_ITERATIONS, round(epochs * len(pictures) // batch, -1))
+        iterations *= 1 if start.weights else _SCRATCH_FACTOR
     rate = float(f"{(0.001 if start.weights else 0.003) * math.sqrt(batch / 8):.2g}")
     # A mirror turns a b into a d, or a left hand into a right one, but it cannot change the only class.
     flip = len(survey.names) == 1
@@ -171,12 +174,10 @@ def _choose_size(pictures: Sequence[Path], boxes: Sequence[DetectorSample]) -> t
     return (width, height), f"the shape of most pictures; in it, {spans}"
 
 
-def _choose_iterations(pictures: int, batch: int, size: Size, *, is_pretrained: bool) -> int:
-    """Fewer epochs for a larger set, which repeats itself, and for a larger input, which shows more of each picture."""
-    epochs = _SMALL_SET_EPOCHS * min(1, math.sqrt(_SMALL_SET / pictures))
-    epochs *= min(1, _DETECTOR_SIDES[0] / math.sqrt(math.prod(size)))
-    iterations = max(_LEAST_ITERATIONS, max(_LEAST_EPOCHS, epochs) * pictures / batch)
-    return int(round(iterations * (1 if is_pretrained else _SCRATCH_FACTOR), -1))
+def _choose_epochs(pictures: int, classes: int, size: Size) -> int:
+    """More for more classes. Fewer for a large set, which repeats itself, and for a large input, which costs more."""
+    epochs = np.clip(_EPOCHS_FOR_A_CLASS * classes, *_SMALL_SET_EPOCHS) * min(1, math.sqrt(_SMALL_SET / pictures))
+    return max(_LEAST_EPOCHS, round(float(epochs) * min(1, _DETECTOR_SIDES[0] / math.sqrt(math.prod(size)))))
 
 
 def _set_layers(editor: CfgEditor, template: Architecture) -> None:
