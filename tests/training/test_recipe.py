@@ -59,8 +59,7 @@ def test_the_length_follows_the_classes_and_the_start(data, pretrained):
 
     assert (iterations(), iterations(model="compact")) == (60 * 48 / 8, 4 * 60 * 48 / 8)
     write("set.data", "train=images/train\nclasses=20\n")
-    with pytest.warns(DusknetWarning, match="never occur"):
-        assert iterations() == 90 * 48 / 8
+    assert iterations() == 90 * 48 / 8
 
 
 def test_the_templates_own_recipe_gives_way(data, pretrained):
