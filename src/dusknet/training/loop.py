@@ -63,7 +63,7 @@ class Training:
         self._budget = None if cfg else Budget(self.task, options)
         self._score_every = max(100, options.score_epochs * self.task.epoch // self.task.rows)
         if self._budget:
-            self._score_every = max(100, self._schedule.iterations // _RECIPE_VALIDATIONS)
+            self._score_every = max(100, math.ceil(self._schedule.iterations / _RECIPE_VALIDATIONS))
         if self.task.per_pass * self.task.subdivisions < self.group.size * self.task.unit:
             raise DusknetError(f"{self.cfg}: the batch is too small for {self.group.size} devices to share; raise it")
 
