@@ -30,6 +30,8 @@ def test_a_folder_without_validation_gives_a_complete_run(data, pretrained):
     train, valid = ({*(run.folder / f"my set_{split}.txt").read_text().splitlines()} for split in ("train", "valid"))
     assert (len(train | valid), bool(valid), train & valid) == (48, True, set())
     assert json.loads((run.folder / "my set_scores.json").read_text())["map50"] == run.score == run.scores.map50
+    headline = f"mAP50 {run.score:.4f}"
+    assert headline in run.report.read_text("utf-8") and headline in run._repr_html_() and "<img" in run._repr_html_()
     shutil.rmtree("my set")
     moved = dusknet.load(run.folder.rename("elsewhere"))
     assert (moved.names, moved.size) == (["red", "blue"], (64, 64))
@@ -41,7 +43,8 @@ def test_the_last_line_works_as_typed(data, pretrained, capsys, kind):
         (folder := Path("by class", path.stem.partition("_")[2])).mkdir(parents=True, exist_ok=True)
         shutil.copy(path, folder)
     assert cli.run(["train", "set.data" if kind == "detect" else "by class", "--epochs", "1", *WORDS]) == 0
-    last = capsys.readouterr().out.splitlines()[-1]
+    *_, report, last = capsys.readouterr().out.splitlines()
+    assert Path(report.removeprefix("Report: ")).is_file()
     assert re.match(rf"Next: dusknet {kind} .* --model .?runs", last)
     assert run_suggested(last) == 0
 

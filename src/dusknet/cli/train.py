@@ -114,6 +114,8 @@ class _Console:
         best = "" if run.score is None else f"; the best {training.task.metric}, {run.score:.4f}, has {run.weights}"
         say(f"Saved {folder.weights('final')}{best}")
         say(f"Chart: {folder.chart}")
+        if run.report:
+            say(f"Report: {run.report}")
         say(f"Next: {_next_command(training, run)}")
         return 0
 

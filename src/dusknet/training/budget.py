@@ -8,8 +8,8 @@ from dusknet.training.checkpoint import TrainingState
 from dusknet.training.options import Options
 from dusknet.training.tasks.base import Task
 
-_TIMED_ITERATIONS, _CLOSING_SECONDS = 100, 1.5
-"""The number of recent iterations that give the pace, and the time kept for the last save."""
+_TIMED_ITERATIONS, _CLOSING_SECONDS = 100, 2.5
+"""The number of recent iterations that give the pace, and the time kept for the last save and the report."""
 _LEAST_GAIN = 0.002
 _LEAST_PATIENCE, _LEAST_PATIENCE_SECONDS = 300, 300
 

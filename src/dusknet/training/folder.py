@@ -15,7 +15,7 @@ from dusknet.errors import DusknetError, naming, warn
 from dusknet.formats.files import read_text, replacing
 from dusknet.formats.outputs import is_replaceable, writing
 
-_REPORTS = ("metrics.csv", "scores.json", "chart.png", "batch.jpg")
+_REPORTS = ("metrics.csv", "scores.json", "chart.png", "batch.jpg", "report.html")
 
 
 class FolderInUseError(DusknetError):
@@ -33,7 +33,7 @@ class RunFolder:
         self.path, self.stem = path, stem
         self.last, self.best = self.weights("last"), self.weights("best")
         self.cfg, self.names = path / f"{stem}.cfg", path / f"{stem}.names"
-        self.metrics, self.scores, self.chart, self.batch = (path / f"{stem}_{ending}" for ending in _REPORTS)
+        self.metrics, self.scores, self.chart, self.batch, self.report = (path / f"{stem}_{end}" for end in _REPORTS)
         reports = "|".join(map(re.escape, _REPORTS))
         endings = rf"(last|best|final|ema|[0-9]+)\.weights|last\.safetensors|{reports}"
         self._names = rf"{re.escape(stem)}_({endings})"

@@ -1,7 +1,9 @@
 """`dusknet.train`, and the run that it returns."""
 
+import base64
 import functools
 import operator
+import warnings
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -10,9 +12,9 @@ from typing import TYPE_CHECKING, Literal
 
 from dusknet.data.discovery import open_dataset
 from dusknet.engines.base import EngineName, Precision
-from dusknet.errors import DusknetError
+from dusknet.errors import DusknetError, DusknetWarning, warn
 from dusknet.evaluation.scoring import Scores, evaluate
-from dusknet.formats.files import PathLike, user_path
+from dusknet.formats.files import PathLike, replacing, user_path
 from dusknet.inference.model import Model, load
 from dusknet.layers.architecture import Size
 from dusknet.training.options import Options, seconds_in
@@ -36,21 +38,47 @@ class Run:
         self.notes: list[str] = training.notes
         """What was chosen, and why."""
         self.is_finished: bool = training.state.iteration >= training.iterations
+        self.report: Path | None = None
+        """The page that shows the mistakes of `weights`, if the run finished with a score."""
+        self._chart, self._device = folder.chart, str(training.device)
         self._names = list(training.task.names) or None
 
     def __repr__(self) -> str:
         return f"<Run {self.folder}{'' if self.score is None else f': score {self.score:.4f}'}>"
 
+    def _repr_html_(self) -> str:
+        from markupsafe import Markup
+
+        html = Markup("<p>Run <code>{}</code>, with the weights <code>{}</code></p>").format(self.folder, self.weights)
+        if self._chart.is_file():
+            chart = base64.b64encode(self._chart.read_bytes()).decode()
+            html += Markup('<img alt="The loss and the score" src="data:image/png;base64,{}">').format(chart)
+        return str(html) + (self.scores._repr_html_() if self.report else "")
+
     @functools.cached_property
     def model(self) -> Model:
         """The model of `weights`, on the CPU."""
-        return load(self.cfg, self.weights, self._names, threads=self._options.threads, exif=self._options.exif)
+        return self._load("cpu")
 
     @functools.cached_property
     def scores(self) -> Scores:
         """Every figure of `model` on the validation pictures."""
+        options, model = self._options, self.model if self._device == "cpu" else self._load(self._device)
+        return evaluate(model, open_dataset(self._data, options.encoding, options.names, options.exif))
+
+    def _load(self, device: str) -> Model:
         options = self._options
-        return evaluate(self.model, open_dataset(self._data, options.encoding, options.names, options.exif))
+        return load(self.cfg, self.weights, self._names, device=device, threads=options.threads, exif=options.exif)
+
+    def _write_report(self, path: Path) -> None:
+        """Writes the page of `scores`. The weights are saved by now, so a failure is only a warning."""
+        try:
+            # The run has given the dataset's warnings already.
+            with warnings.catch_warnings(action="ignore", category=DusknetWarning), replacing(path) as draft:
+                draft.write_bytes(self.scores.page())
+            self.report = path
+        except DusknetError as error:
+            warn(f"{path} is not written: {error}")
 
 
 def train(
@@ -112,10 +140,14 @@ def train(
     training = Training(user_path(data), cfg, options)
     if on_start:
         on_start(training)
+    first = training.state.iteration
     for figures in training:
         if progress:
             progress(figures)
-    return Run(training, user_path(data), options)
+    run = Run(training, user_path(data), options)
+    if run.is_finished and run.score is not None and training.state.iteration > first and training.group.is_leader:
+        run._write_report(training.folder.report)
+    return run
 
 
 def _check_choices(cfg: object, epochs: object, time: object, size: object) -> None:
