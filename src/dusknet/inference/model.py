@@ -178,7 +178,7 @@ class Model:
             views = [self._view(each, bgr, exif) for each in batch]
             results = self._detect(views, selection, clip, tile)
             for each, pixels, result in zip(batch, views, results, strict=True):
-                result.origin = Origin(each, pixels, result.relative, **reading)
+                result.origin = Origin(each, (pixels, result.relative), **reading)
             found += results
         self._recent.append(picture)
         return found if pictures is picture else found[0]
@@ -228,7 +228,7 @@ class Model:
         def detect(pictures: Sequence[Pixels]) -> list[Detections]:
             results = self._detect(pictures, selection, clip, tile)
             for pixels, result in zip(pictures, results, strict=True):
-                result.origin = Origin(pixels, pixels, result.relative)
+                result.origin = Origin(pixels)
             return results
 
         read = functools.partial(self._view, bgr=bgr, exif=exif)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -52,7 +53,7 @@ class Frame:
     def blurred(self) -> "Frame":
         """The frame with its boxes blurred, in `image` and in whatever is drawn, cropped or saved from it."""
         pixels, found = np.asarray(self.detections.blur(self._pixels)), copy.copy(self.detections)
-        found.origin = Origin(pixels, pixels, found.relative)
+        found.origin = Origin(pixels)
         return replace(self, _pixels=pixels, detections=found, is_blurred=True)
 
 
@@ -185,22 +186,24 @@ def _finite_inputs(
             reader = VideoReader(source)
             if reader.kind == "live":
                 watch = watch or Watch(ready.closed)
-                ready.add(_thinned(watch.moments(reader), every), depth=1, drop_oldest=True)
+                ready.add(_thinned(watch.moments(reader), every, ready.closed), depth=1, drop_oldest=True)
                 continue
             with reader:
                 if reader.kind == "picture":
                     yield _Encoded(source.name, reader.picture())
                 else:
-                    yield from _thinned(reader.moments(), every)
+                    yield from _thinned(reader.moments(), every, ready.closed)
         except DusknetError as error:
             yield error
 
 
-def _thinned(moments: Iterator[Moment | DusknetError], every: int) -> Generator[Moment | DusknetError]:
-    """The first frame of each `every`, and any error."""
+def _thinned(moments: Iterator[Moment | DusknetError], every: int, closed: Event) -> Generator[Moment | DusknetError]:
+    """The first frame of each `every`, and any error. The frames between do not delay the end of a `closed` run."""
     with closing(cast("Generator[Moment | DusknetError]", moments)):
         for moment in moments:
             if isinstance(moment, DusknetError):
                 yield moment
             elif moment.number % every == 0:
                 yield moment._replace(rate=moment.rate / every)
+            elif closed.is_set():
+                return

@@ -12,15 +12,18 @@ from dusknet.formats.files import user_path
 from dusknet.graph.ops import Array
 from dusknet.vision.pictures import Picture, Pixels, view_picture
 
-_GRID = 24
-"""A fingerprint samples about this many rows and columns. Reading every pixel would cost as much as a copy."""
+_GRID, _CENTRES = 24, 8
+"""A fingerprint samples so many rows and columns, and boxes. Reading every pixel would cost as much as a copy."""
 
 
 class Origin:
     """A picture's path or bytes, or a weak reference to its array or image, with a fingerprint of its pixels."""
 
-    def __init__(self, picture: Picture, pixels: Pixels, boxes: Array, **reading: bool) -> None:
-        """`pixels` are what `view_picture` gave with the keywords `reading`, and `boxes` are relative to them."""
+    def __init__(self, picture: Picture, seen: tuple[Pixels, Array] | None = None, **reading: bool) -> None:
+        """`seen` has what `view_picture` gave with the keywords `reading`, and the boxes relative to that.
+
+        A frame's own pixels need none, since nobody fills them again.
+        """
         self._file: Path | bytes | None = None
         self._held: Callable[[], Picture | None] | None = None
         if isinstance(picture, str | os.PathLike):
@@ -29,8 +32,8 @@ class Origin:
             self._file = bytes(picture)
         else:
             self._held = weakref.ref(picture)
-        self._reading, self._boxes = reading, boxes
-        self._fingerprint = _fingerprint(pixels, boxes)
+        self._reading, self._boxes = reading, seen[1] if seen else None
+        self._fingerprint = _fingerprint(*seen) if seen else None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle has the path, but never the picture itself."""
@@ -45,12 +48,14 @@ class Origin:
             pixels = view_picture(picture, **self._reading)
         except DusknetError:
             return None
-        return pixels if _fingerprint(pixels, self._boxes) == self._fingerprint else None
+        return pixels if self._boxes is None or _fingerprint(pixels, self._boxes) == self._fingerprint else None
 
 
 def _fingerprint(pixels: Pixels, boxes: Array) -> tuple[int, ...]:
-    """The size, and a checksum of a grid of pixels and of each box's centre, which a moving object leaves."""
+    """The size, and a checksum of a grid of pixels and of the best boxes' centres, which a moving object leaves."""
     height, width, _ = pixels.shape
     grid = pixels[:: 1 + height // _GRID, :: 1 + width // _GRID]
-    x, y = ((boxes[:, :2] % 1) * (width - 1, height - 1)).astype(int).T
-    return height, width, zlib.crc32(grid.tobytes() + pixels[y, x].tobytes())
+    checksum = zlib.crc32(grid.tobytes())
+    for x, y, _, _ in boxes[:_CENTRES].tolist():
+        checksum = zlib.crc32(pixels[int(y * height) % height, int(x * width) % width].tobytes(), checksum)
+    return height, width, checksum
