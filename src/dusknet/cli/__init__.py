@@ -10,28 +10,14 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from dusknet import __version__
-from dusknet.cli import (
-    anchors,
-    bench,
-    check,
-    classify,
-    convert,
-    detect,
-    eval,
-    export,
-    generate,
-    info,
-    new,
-    serve,
-    train,
-)
 from dusknet.cli.terminal import complain
 from dusknet.errors import DusknetError
 
-COMMANDS = (detect, classify, generate, check, convert, new, anchors, train, eval, info, bench, export, serve)
+COMMANDS = "detect classify generate check convert new anchors train eval info bench export serve".split()
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,8 +33,9 @@ def run(words: Sequence[str]) -> int:
     parser = _Parser(prog="dusknet", description="Darknet, rebuilt in Python.")
     parser.add_argument("--version", action="version", version=f"dusknet {__version__}")
     choices = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in COMMANDS:
-        own = choices.add_parser(command.__name__.rpartition(".")[2], help=command.__doc__, description=command.__doc__)
+    for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:  # the others would only slow the start
+        command = import_module(f"dusknet.cli.{name}")
+        own = choices.add_parser(name, help=command.__doc__, description=command.__doc__)
         own.set_defaults(run=command.run, parser=own)
         command.declare(own)
     arguments, unknown = parser.parse_known_args(words or ["--help"])

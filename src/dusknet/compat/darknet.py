@@ -17,8 +17,9 @@ from dusknet.compat.hierarchy import check_tree_threshold
 from dusknet.compat.image import IMAGE
 from dusknet.compat.log import VERSION_LINE, open_log
 from dusknet.compat.structures import BOX, DETECTION, DETNUMPAIR, METADATA, Boxes  # noqa: F401 (as above)
+from dusknet.compat.suppression import zero_suppressed
 from dusknet.data.discovery import open_dataset
-from dusknet.engines.native.nms import suppress, zero_suppressed
+from dusknet.engines.native.nms import suppress
 from dusknet.errors import DusknetError
 from dusknet.formats.files import user_path
 from dusknet.graph.ops import Array

@@ -9,7 +9,7 @@ import numpy as np
 
 from dusknet.compat.devices import gpu_or_cpu
 from dusknet.compat.dnn.layers import Layer, layer_names
-from dusknet.engines.native.nms import zero_suppressed
+from dusknet.compat.suppression import zero_suppressed
 from dusknet.errors import DusknetError, suggestion
 from dusknet.formats.weights import read_weights
 from dusknet.graph.ops import Array

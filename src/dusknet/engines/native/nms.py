@@ -15,10 +15,3 @@ def suppress(boxes: Array, scores: Array, classes: Array, limit: float, exponent
     run_now(Suppression(exponent), (0, count, 0, 0), np.array(limit, np.float32), table)
     survivors: Array = order[table[5, :count] == 0]
     return survivors[np.argsort(-scores[survivors], kind="stable")]
-
-
-def zero_suppressed(boxes: Array, scores: Array, limit: float) -> None:
-    """NMS in place, as Darknet does it: in a table of each box's score for each class, suppressed ones become 0."""
-    row, class_id = np.nonzero(scores)
-    lost = np.delete(np.arange(len(row)), suppress(boxes[row], scores[row, class_id], class_id, limit))
-    scores[row[lost], class_id[lost]] = 0

@@ -1,6 +1,7 @@
 """The plan builder: a plan's steps so far, and the buffer of each tensor."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,8 @@ class PlanBuilder:
         self.layer: int | None = None
         self.choice: tuple[Problem, Config] | None = None
         """The layer and the choice of kernel that the next steps belong to."""
+        self.packing_jobs: list[Callable[[], None]] = []
+        """The packing of constant weights, which is most of a load's time, and which threads can share."""
         self.inputs: dict[str, Address] = {}
         self.views: dict[Tensor, MapView] = {}
         self._padded: dict[tuple[Tensor, Margins], MapView] = {}

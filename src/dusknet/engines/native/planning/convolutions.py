@@ -3,10 +3,12 @@
 Weights that are inputs, as in training, come as [filter][row][column][channel] and are packed in each run.
 """
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 
+from dusknet.engines.native.codegen import F32
 from dusknet.engines.native.kernels import Epilogue
 from dusknet.engines.native.kernels.backward.weight_gradients import DirectGradient, WinogradGradient
 from dusknet.engines.native.kernels.gemm.direct import Direct
@@ -23,6 +25,7 @@ from dusknet.engines.native.schedule.memory import Address, Buffer
 from dusknet.graph import ops
 from dusknet.graph.evaluate import value_of, weight_factors
 from dusknet.graph.gradient_ops import FlippedWeights, WeightGradient
+from dusknet.graph.ops import Array
 from dusknet.graph.tensor import Tensor
 
 
@@ -70,7 +73,7 @@ def add_weight_gradient(plan: PlanBuilder, op: WeightGradient, y: Tensor) -> Non
 
 
 def _prepare_weights(plan: PlanBuilder, kernel: Depthwise | Direct | Winograd, weight: Tensor) -> Address:
-    """Packs the weights, and transforms or quantizes them if the kernel needs that: now, or else in every run."""
+    """Packs the weights, and transforms or quantizes them if the kernel needs that: once, or else in every run."""
     transform = kernel.filters if isinstance(kernel, Winograd) and kernel.stores_filters else None
     if isinstance(kernel, Direct) and kernel.microkernel.quantized:
         identity, microkernel = Transform(1, ops.Window(1)), replace(kernel.microkernel, mr=0)
@@ -83,14 +86,16 @@ def _prepare_weights(plan: PlanBuilder, kernel: Depthwise | Direct | Winograd, w
         return address
     if isinstance(kernel, Direct) and kernel.groups > 1:
         return plan.regions.constant(kernel.pack_groups(value_of(weight)))
-    if transform is None:
-        address, room = plan.regions.reserve(kernel.packing.elements)
-        kernel.packing.write(*weight_factors(weight), room)
-        return address
-    kernel.packing.write(*weight_factors(weight), taps := np.zeros(kernel.packing.elements, np.float32))
-    address, room = plan.regions.reserve(transform.elements, transform.microkernel.operand)
-    run_now(replace(transform, blocks=0), (0, transform.blocks, 0, 0), taps, room)  # one code for any number of blocks
+    size = (transform.elements, transform.microkernel.operand) if transform else (kernel.packing.elements, F32)
+    address, room = plan.regions.reserve(*size)
+    plan.packing_jobs.append(functools.partial(_pack_constant, weight, kernel.packing, transform, room))
     return address
+
+
+def _pack_constant(weight: Tensor, packing: Packing, transform: FilterTransform | None, room: Array) -> None:
+    packing.write(*weight_factors(weight), taps := np.zeros(packing.elements, np.float32) if transform else room)
+    if transform:  # with blocks=0, layers of any size share the code
+        run_now(replace(transform, blocks=0), (0, transform.blocks, 0, 0), taps, room)
 
 
 def _add_packing(plan: PlanBuilder, packing: Packing, weight: Tensor) -> Address:

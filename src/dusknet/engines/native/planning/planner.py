@@ -1,6 +1,7 @@
 """The planner: gives each fused group of ops a kernel, and each result a buffer."""
 
 import math
+import operator
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from dusknet.graph.evaluate import value_of
 from dusknet.graph.fusion import FusedGroup, Kind, fuse, kind_of, split_for_kernels
 from dusknet.graph.passes import Graph
 from dusknet.graph.tensor import Tensor
+from dusknet.utils.prefetch import prefetching_map
 
 
 def _parts(concat: Tensor) -> list[tuple[Tensor | None, int, int]]:
@@ -50,6 +52,7 @@ class Planner(PlanBuilder):
                 outputs[index] = self.output(group.result)
                 if len(outputs) == pause:
                     self.steps.append(Pause())
+        list(prefetching_map(operator.call, self.packing_jobs, self.threads, depth=len(self.packing_jobs)))
         arguments = [*self.inputs.values(), *(outputs[index] for index in range(len(graph)))]
         return Plan(self.steps, self.regions, arguments, list(self.inputs))
 
