@@ -47,7 +47,7 @@ def check(target, tmp_path, monkeypatch):
         shapes = {t.op.name: [batch if size == BATCH else size for size in t.shape] for t in inputs}
         values = {name: draw(0, spread, shape).astype(np.float32) for name, shape in shapes.items()}
         expected = reference(graph, values)
-        plan = Planner(target, 2, batch, choose=choose).plan(for_inference(graph, {}))
+        plan = Planner(target, 2, batch, "exact", choose=choose).plan(for_inference(graph, {}))
         given = [
             values[name].transpose(0, 2, 3, 1).copy() if name == "filters" else values[name] for name in plan.inputs
         ]

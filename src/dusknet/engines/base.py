@@ -12,6 +12,7 @@ from dusknet.vision.pictures import Pixels
 EngineName = Literal["native", "torch"]
 Precision = Literal["exact", "fast"]
 
+Arrays = Mapping[str, Array]
 DeviceArray: TypeAlias = Any
 """An array where an engine keeps it: NumPy's, or a tensor on a GPU. Both kinds can be indexed and compared alike."""
 
@@ -30,7 +31,7 @@ class Executable(Protocol):
     def __call__(self, inputs: Mapping[str, DeviceArray]) -> list[DeviceArray]:
         """New arrays with the graph's outputs. It raises NotFiniteError at a NaN or an infinity."""
 
-    def profile(self, inputs: Mapping[str, Array]) -> list[Timing]:
+    def profile(self, inputs: Arrays) -> list[Timing]:
         """Runs one sample, a stage at a time."""
 
 

@@ -1,13 +1,13 @@
 """The native engine: compiles graphs to generated kernels, and runs them from any thread or process."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dusknet.engines.base import Precision, Timing
+from dusknet.engines.base import Arrays, Precision, Timing
 from dusknet.engines.native import resize
 from dusknet.engines.native.codegen.target import Target
 from dusknet.engines.native.instruction_sets import host, microkernels
@@ -48,11 +48,7 @@ class NativeEngine:
     batch = 1
 
     def __init__(
-        self,
-        parameters: Mapping[str, Array],
-        threads: int,
-        precision: Precision = "exact",
-        target: Target | None = None,
+        self, parameters: Arrays, threads: int, precision: Precision = "exact", target: Target | None = None
     ) -> None:
         self.parameters, self.threads, self.precision, self.target = parameters, threads, precision, target or host()
         self._resizes: LruCache[object, Program] = LruCache(16)
@@ -118,10 +114,10 @@ class NativeExecutable:
 
     def __init__(self, engine: NativeEngine, graph: Graph) -> None:
         self._engine, self._shapes = engine, [output.shape[1:] for output in graph]
-        plan = Planner(engine.target, engine.threads, precision=engine.precision).plan(graph)
+        plan = Planner(engine.target, engine.threads, 1, engine.precision).plan(graph)
         self.program = Program(plan, engine.target, engine.threads, limit=_MOST_ARENA_BYTES)
 
-    def __call__(self, inputs: Mapping[str, Array]) -> list[Array]:
+    def __call__(self, inputs: Arrays) -> list[Array]:
         arguments, batch, first = self._arguments(inputs), len(inputs["input"]), 0
         samples = [[argument[sample] for argument in arguments] for sample in range(batch)]
         with self._engine.acquire(self.program) as (workspace, threads):
@@ -136,12 +132,12 @@ class NativeExecutable:
                     raise NotFiniteError("input" if workspace.flags[INPUT_FLAG] else "output")
         return arguments[len(self.program.plan.inputs) :]
 
-    def profile(self, inputs: Mapping[str, Array]) -> list[Timing]:
+    def profile(self, inputs: Arrays) -> list[Timing]:
         with self._engine.acquire(self.program) as (workspace, _):
             times = workspace.time_stages(self._arguments(inputs))
         stages = zip((stage.steps for stage in self.program.schedule.stages), times, strict=True)
         return [Timing([s.layer or 0 for s in steps], [s.label for s in steps], seconds) for steps, seconds in stages]
 
-    def _arguments(self, inputs: Mapping[str, Array]) -> list[Array]:
+    def _arguments(self, inputs: Arrays) -> list[Array]:
         given = [np.ascontiguousarray(inputs[name], np.float32) for name in self.program.plan.inputs]
         return [*given, *(np.empty((len(inputs["input"]), *shape), np.float32) for shape in self._shapes)]

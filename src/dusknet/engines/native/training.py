@@ -55,7 +55,7 @@ class TrainingProgram:
         gradients = autodiff.gradients(seeds, learned)
         early = [*autodiff.outputs, *(value for _, value in statistics)]
         results = [*early, *gradients.values()]
-        plan = Planner(target, threads, batch).plan(results, pause=len(early))
+        plan = Planner(target, threads, batch, "exact").plan(results, pause=len(early))
         self._program, self._context = Program(plan, target, threads), context
         self._shapes = [ops.with_batch(x.shape, batch) for x in results]
         self._seeds, self._running = list(map(_name, seeds)), [name for name, _ in statistics]

@@ -29,7 +29,7 @@ def test_kernels_call_nothing(name):
     x = Tensor(ops.Input("input"), shape=(BATCH, 64, 30, 30))
     y = convolve(x, 64, Window(3, 1, 1, 1))
     graph = [ACTIVATIONS["gelu"](y).floor() ** 0.3, x.pad((3, 4), (1, 1), (2, 2))]
-    steps = Planner(FOREIGN[name], threads=2).plan(for_inference(graph, {})).steps
+    steps = Planner(FOREIGN[name], 2, 1, "exact").plan(for_inference(graph, {})).steps
     for kernel in (Suppression(0.6), *(step.kernel for step in steps)):
         assert not re.search(r"^\s+(callq?|blr?)\s", foreign_assembly(kernel, name), re.MULTILINE)
 
@@ -41,7 +41,7 @@ def test_training_kernels_call_nothing(name):
     y = Tensor(ops.Conv(Window(3, 2, 1, 1), Window(3, 2, 1, 1)), x, filters, vector)
     y = Tensor(ops.MaxPool(Window(2, 2), Window(2, 2)), Tensor(ops.BatchNorm(training=True), y, *[vector] * 4))
     gradients = Autodiff([y], 4).gradients([Tensor(ops.Input("seed"), shape=y.shape)], [x, filters, vector])
-    steps = Planner(FOREIGN[name], 2, 4).plan(list(gradients.values())).steps
+    steps = Planner(FOREIGN[name], 2, 4, "exact").plan(list(gradients.values())).steps
     for kernel in (Warp(1), Warp(3), *(step.kernel for step in steps)):
         assert not re.search(r"^\s+(callq?|blr?)\s", foreign_assembly(kernel, name), re.MULTILINE)
 

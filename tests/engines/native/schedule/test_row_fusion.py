@@ -37,7 +37,7 @@ def test_bands_keep_the_rows_that_they_share(check, target, seed):
     x, batch = Tensor(ops.Input("input"), shape=(BATCH, 5, rng.randint(40, 70), 13)), rng.choice([1, 1, 2])
 
     def keeps_rows(y):
-        plan = Planner(target, 2, batch).plan(for_inference([y], {}))
+        plan = Planner(target, 2, batch, "exact").plan(for_inference([y], {}))
         return Memmove() in Schedule(plan.steps, CostModel(target, 2)).kernels
 
     check(x, next(filter(keeps_rows, (some_chain(rng, x) for _ in range(20)))), batch=batch)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dusknet.engines.native.codegen import Int, Ptr, Var, Vec, loop, per_line, spans
+from dusknet.engines.native.codegen import Int, Ptr, Var, Vec, loop, per_line, select, spans
 from dusknet.engines.native.codegen.dsl import target
 from dusknet.engines.native.kernels import Access, Arguments, EpilogueEmitter, Layout, ceil_div
 from dusknet.engines.native.kernels.elementwise import RowKernel
@@ -17,6 +17,7 @@ from dusknet.graph.ops import Window
 
 _CHANNEL_BLOCK, _ROW_BLOCK = 4 * per_line(), 16
 """A strip takes this many channels down this many rows, so that the rows its windows share stay in L1."""
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Strip(NamedTuple):
@@ -48,6 +49,10 @@ class SlidingKernel(RowKernel):
 
     def accumulate(self, total: Vec, value: Vec, tap: Vec) -> Vec:
         raise NotImplementedError
+
+    def finish(self, total: Vec) -> Vec:
+        """An output, from its accumulator."""
+        return total
 
     @property
     def loads(self) -> float:
@@ -110,7 +115,7 @@ class SlidingKernel(RowKernel):
                     sums[position] = self.accumulate(sums[position], value, taps[tap])
             for total, new in zip(totals, sums, strict=True):
                 total.value = new
-        return [total.value for total in totals]
+        return [self.finish(total.value) for total in totals]
 
     def _real_rows(self, top: Int) -> tuple[Int, Int]:
         """The range of the window's rows that lie within the map."""
@@ -149,6 +154,8 @@ class Depthwise(SlidingKernel):
 
 
 class MaxPool(SlidingKernel):
+    """A NaN travels as the largest float, since a maximum that kept it would cost an instruction for every tap."""
+
     label = "maxpool"
 
     def start(self, constants: list[Ptr], channel: Int) -> Vec:
@@ -158,4 +165,7 @@ class MaxPool(SlidingKernel):
         return [self.start(constants, channel)] * self.columns.size
 
     def accumulate(self, total: Vec, value: Vec, tap: Vec) -> Vec:
-        return value.strict_maximum(total)
+        return select(value < _LARGEST, value, value.like(_LARGEST)).maximum(total)
+
+    def finish(self, total: Vec) -> Vec:
+        return select(total < _LARGEST, total, total.like(math.nan))

@@ -37,12 +37,7 @@ class PlanBuilder:
     """Collects a plan's steps and buffers. `choose` gives each dense convolution its config, in the search's place."""
 
     def __init__(
-        self,
-        target: Target,
-        threads: int,
-        batch: int = 1,
-        precision: Precision = "exact",
-        choose: Chooser | None = None,
+        self, target: Target, threads: int, batch: int, precision: Precision, choose: Chooser | None = None
     ) -> None:
         self.target, self.threads, self.batch = target, threads, batch
         self._choose: Chooser = choose or search.choose  # type: ignore[assignment]
